@@ -1,0 +1,11 @@
+// Package transport carries all of a member's traffic over one port: sealed
+// UDP packets for gossip, and TCP connections whose handshake selects calls,
+// bulk copies, Raft, gossip or an operator's client.
+//
+// Two members share one call link, which the lower ID dials. Each link has a
+// reader goroutine, on which handlers and completions run, and a writer
+// goroutine, which sends all that has queued in one write. A link's mutex
+// guards its queue and its open calls, and is never held across I/O.
+//
+// The package does not decide whom to connect to: membership does.
+package transport
