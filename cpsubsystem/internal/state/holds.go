@@ -1,0 +1,202 @@
+package state
+
+import (
+	"slices"
+	"strings"
+)
+
+// keySeparator joins a map's name and a key into the name of the key's lock.
+const keySeparator = ":"
+
+type holderID struct{ mapName, name string }
+
+// holder exists while it has keys. Each key is a grant of its own, so that it
+// can be extended, confirmed or released alone.
+type holder struct {
+	holderID
+	keys line
+}
+
+func (h *holder) size() int64 { return int64(lockBytes + len(h.mapName) + len(h.name)) }
+
+// holderFor returns the holder, new if need be. The caller gives it a key.
+func (m *Machine) holderFor(id holderID) *holder {
+	h := m.holders.items[id]
+	if h == nil {
+		h = &holder{holderID: holderID{strings.Clone(id.mapName), strings.Clone(id.name)}}
+		m.holders.put(h.holderID, h)
+		m.bytes += h.size()
+	}
+	return h
+}
+
+func (m *Machine) keyLock(mapName, key string) *lock {
+	m.name = append(append(append(m.name[:0], mapName...), keySeparator...), key...)
+	return m.locks.items[string(m.name)]
+}
+
+// keyOf returns the grant by which c's holder has the lock, or nil.
+func (l *lock) keyOf(c *Command) *grant {
+	if l == nil || l.holders.first == nil {
+		return nil
+	}
+	g := l.holders.first.grant
+	if h := g.holder(); h == nil || h.name != c.Owner || h.mapName != c.Map {
+		return nil
+	}
+	return g
+}
+
+// keysOf returns the holder's keys, oldest first.
+func (m *Machine) keysOf(c *Command) []*grant {
+	h := m.holders.items[holderID{c.Map, c.Owner}]
+	if h == nil {
+		return nil
+	}
+	keys := make([]*grant, 0, h.keys.size)
+	for p := h.keys.first; p != nil; p = p.next {
+		keys = append(keys, p.grant)
+	}
+	return keys
+}
+
+func unconfirmed(keys []*grant) []*grant {
+	return slices.DeleteFunc(keys, func(g *grant) bool { return g.entry.confirmed })
+}
+
+// selection returns the named keys that the holder has, and the names of the
+// rest. No names stand for all its unconfirmed keys.
+func (m *Machine) selection(c *Command) (keys []*grant, missing []string) {
+	if len(c.Names) == 0 {
+		return unconfirmed(m.keysOf(c)), nil
+	}
+	keys = make([]*grant, 0, len(c.Names))
+	for _, key := range c.Names {
+		if g := m.keyLock(c.Map, key).keyOf(c); g != nil {
+			keys = append(keys, g)
+		} else {
+			missing = append(missing, key)
+		}
+	}
+	return keys, missing
+}
+
+// take serves Take and Replace. In a rush nearly all are refused, so nothing
+// is allocated before that is ruled out.
+func (m *Machine) take(s *session, c *Command, a *Answer) Status {
+	var own []*grant
+	for _, key := range c.Names {
+		l := m.keyLock(c.Map, key)
+		if g := l.keyOf(c); g != nil {
+			own = append(own, g)
+		} else if l != nil {
+			a.Names = append(a.Names, key)
+		}
+	}
+	repeat := len(own) == len(c.Names) && !slices.ContainsFunc(own, func(g *grant) bool { return g.fence != own[0].fence })
+	if !repeat || c.Op == OpReplace {
+		for _, g := range own {
+			if g.entry.confirmed {
+				a.Names = append(a.Names, g.entry.key)
+			}
+		}
+	}
+	if len(a.Names) > 0 {
+		return Locked
+	}
+
+	replaced, deadline := own, m.now.Add(c.TTL)
+	if c.Op == OpReplace {
+		if replaced = unconfirmed(m.keysOf(c)); len(replaced) > 0 {
+			deadline = earliest(replaced)
+		}
+	}
+	if repeat && len(replaced) == len(own) {
+		m.reportWrites(own, a)
+		return OK
+	}
+	if status := m.roomForKeys(c, replaced, a); status != OK {
+		return status
+	}
+	m.grantKeys(s, c, replaced, deadline, a)
+	return OK
+}
+
+func earliest(keys []*grant) Time {
+	deadline := Never
+	for _, g := range keys {
+		deadline = min(deadline, g.deadline)
+	}
+	return deadline
+}
+
+func (m *Machine) roomForKeys(c *Command, replaced []*grant, a *Answer) Status {
+	added := len(c.Names) - len(replaced)
+	h := m.holders.items[holderID{c.Map, c.Owner}]
+	switch {
+	case anyPinned(replaced, a):
+		return Pinned
+	case h != nil && h.keys.size+added > MaxHeldKeys:
+		return TooManyKeys
+	case added > 0 && m.full():
+		return Full
+	default:
+		return OK
+	}
+}
+
+// grantKeys ends the replaced keys and grants the named ones under one fence.
+func (m *Machine) grantKeys(s *session, c *Command, replaced []*grant, deadline Time, a *Answer) {
+	for _, g := range replaced {
+		m.remove(g)
+	}
+	if len(c.Names) > 0 {
+		h, fence := m.holderFor(holderID{c.Map, c.Owner}), m.nextFence()
+		for _, key := range c.Names {
+			l := m.keyLock(c.Map, key)
+			if l == nil {
+				l = m.addLock(string(m.name), Mutex, 1)
+			}
+			g := &grant{ticket: ticket{member: s.member}, weight: 1}
+			m.addGrant(g, l)
+			m.hold(g, fence)
+			m.bind(g, &binding{mapName: h.mapName, key: l.name[len(l.name)-len(key):], holder: h})
+			m.renew(g, deadline, a)
+		}
+	}
+	for _, g := range replaced {
+		if g.places[0].lock.holders.size == 0 {
+			m.reportRemoval(g, a)
+		}
+	}
+}
+
+// extendHold never shortens: the holder may have been told the later time.
+func (m *Machine) extendHold(c *Command, a *Answer) Status {
+	keys, missing := m.selection(c)
+	if len(keys) == 0 || len(missing) > 0 {
+		a.Names = append(a.Names, missing...)
+		return NotHeld
+	}
+	if anyPinned(keys, a) {
+		return Pinned
+	}
+	for _, g := range keys {
+		m.renew(g, max(g.deadline, m.now.Add(c.TTL)), a)
+	}
+	return OK
+}
+
+func (m *Machine) release(c *Command, a *Answer) Status {
+	keys, missing := m.selection(c)
+	if len(keys) == 0 && len(missing) > 0 {
+		a.Names = append(a.Names, missing...)
+		return NotHeld
+	}
+	return m.revokeUnlessPinned(keys, a)
+}
+
+func (m *Machine) of(c *Command, a *Answer) Status {
+	m.reportWrites(m.keysOf(c), a)
+	return OK
+}

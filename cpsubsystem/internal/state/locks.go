@@ -1,0 +1,248 @@
+package state
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/filbertgrid/filbert/internal/base"
+)
+
+func (m *Machine) acquire(s *session, id ticket, c *Command, a *Answer) Status {
+	if m.inUse(id) {
+		return Invalid
+	}
+	request := grant{ticket: id, session: s.id, weight: c.Weight, owner: strings.Clone(c.Owner), ttl: c.TTL}
+	if c.Upgrades != 0 {
+		if status := m.prepareUpgrade(&request, c); status != OK {
+			return status
+		}
+	}
+	status := m.examine(&request, c, a)
+	if status != OK && status != Queued {
+		return status
+	}
+	if m.full() {
+		return Full
+	}
+
+	for i, l := range m.found {
+		if l == nil {
+			m.found[i] = m.addLock(strings.Clone(c.Names[i]), c.Kind, c.Capacity)
+		}
+	}
+	g := new(grant)
+	*g = request
+	m.addGrant(g, m.found...)
+	if status == Queued {
+		m.wait(g)
+		return Queued
+	}
+	m.admit(g)
+	a.Fence, a.Deadline = g.fence, g.deadline
+	return OK
+}
+
+func (m *Machine) inUse(id ticket) bool {
+	return m.requests.items[id] != nil || m.pins.items[id] != nil
+}
+
+// examine looks the request's locks up into m.found, and says whether it can
+// have them now, must queue, or is refused.
+func (m *Machine) examine(g *grant, c *Command, a *Answer) Status {
+	m.found = m.found[:0]
+	for _, name := range c.Names {
+		l := m.locks.items[name]
+		m.found = append(m.found, l)
+		switch {
+		case l == nil:
+		case l.kind != c.Kind || l.capacity != c.Capacity:
+			a.Locks = append(a.Locks, l.info())
+			return WrongKind
+		case l.reentered(g) != nil:
+		case g.upgrades == nil && l.heldBy(g.owner, 1) != nil:
+			return Deadlock // a reader would wait for itself
+		case !l.fits(g) || l.waiters.size > 0 && g.upgrades == nil:
+			a.Names = append(a.Names, name)
+		}
+	}
+	switch {
+	case len(a.Names) == 0:
+		return OK
+	case c.Wait:
+		a.Names = a.Names[:0]
+		return Queued
+	default:
+		return Locked
+	}
+}
+
+func (m *Machine) prepareUpgrade(g *grant, c *Command) Status {
+	reader := m.requests.items[ticket{g.ticket.member, c.Upgrades}]
+	if reader == nil || reader.waiting() || len(reader.places) > 1 || reader.places[0].lock.name != c.Names[0] {
+		return NotHeld
+	}
+	l := reader.places[0].lock
+	if first := l.waiters.first; first != nil && first.grant.upgrades != nil {
+		return Deadlock // each would wait for the other's read lock
+	}
+	if reader.owner != "" && l.holders.latest(func(h *grant) bool { return h != reader && h.owner == reader.owner }) != nil {
+		return Deadlock // it would wait for its owner's other read lock
+	}
+	g.upgrades, g.owner = reader, reader.owner
+	return OK
+}
+
+// heldBy returns owner's latest grant of at least that weight, or nil.
+func (l *lock) heldBy(owner string, weight int64) *grant {
+	if owner == "" {
+		return nil
+	}
+	return l.holders.latest(func(h *grant) bool { return h.owner == owner && h.weight >= weight })
+}
+
+// reentered returns the grant under which g's owner has the lock already, or nil.
+func (l *lock) reentered(g *grant) *grant { return l.heldBy(g.owner, g.weight) }
+
+func (l *lock) fits(g *grant) bool {
+	used := l.used
+	if g.upgrades != nil {
+		used -= g.upgrades.weight
+	}
+	return used+g.weight <= l.capacity
+}
+
+// admit grants g its locks.
+func (m *Machine) admit(g *grant) {
+	fence := g.reenteredFence()
+	if fence == 0 {
+		fence = m.nextFence()
+	}
+	g.upgrades = nil
+	m.hold(g, fence)
+	if g.ttl > 0 {
+		m.setDeadline(g, m.now.Add(g.ttl))
+	}
+}
+
+// reenteredFence is the one fence under which g's owner has all its locks, or 0.
+func (g *grant) reenteredFence() base.Fence {
+	var fence base.Fence
+	for i := range g.places {
+		outer := g.places[i].lock.reentered(g)
+		if outer == nil || i > 0 && outer.fence != fence {
+			return 0
+		}
+		fence = outer.fence
+	}
+	return fence
+}
+
+// serveWaiters grants what the latest changes have made room for, and drops
+// the locks that nobody wants.
+func (m *Machine) serveWaiters() {
+	for i := 0; i < len(m.changed); i++ { // it grows as waiters leave other lines
+		l := m.changed[i]
+		for l.waiters.first != nil && l.waiters.first.grant.isNext() {
+			g := l.waiters.first.grant
+			m.leaveLines(g)
+			m.admit(g)
+			m.notify(g.session, Notice{Ticket: g.ticket.number, Fence: g.fence, Deadline: g.deadline})
+		}
+		l.changed, m.changed[i] = false, nil
+		if l.holders.size == 0 && l.waiters.size == 0 {
+			m.locks.remove(l.name)
+			m.bytes -= int64(lockBytes + len(l.name))
+		}
+	}
+	if m.changed = m.changed[:0]; Sparse(0, cap(m.changed)) {
+		m.changed = nil
+	}
+}
+
+func (g *grant) isNext() bool {
+	for i := range g.places {
+		p := &g.places[i]
+		if (p.lock.waiters.first != p || !p.lock.fits(g)) && p.lock.reentered(g) == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// end gives a request up, whatever has become of it. So it is safe to repeat,
+// and a cancel that crosses its grant releases that grant.
+func (m *Machine) end(id ticket, a *Answer) Status {
+	if g := m.requests.items[id]; g != nil {
+		m.reportRemoval(g, a)
+		m.remove(g)
+		return OK
+	}
+	if p := m.pins.items[id]; p != nil {
+		m.unpin(p, Again)
+		m.expireGrants()
+		return OK
+	}
+	return NotHeld
+}
+
+func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
+	g := m.requests.items[id]
+	if g == nil || g.waiting() {
+		return NotHeld
+	}
+	if c.Op == OpBind {
+		if g.entry == nil {
+			m.bind(g, &binding{mapName: strings.Clone(c.Map), key: strings.Clone(c.Names[0])})
+		} else if g.entry.mapName != c.Map || g.entry.key != c.Names[0] {
+			return OtherEntry
+		}
+	}
+	m.renew(g, m.now.Add(c.TTL), a)
+	a.Deadline = g.deadline
+	return OK
+}
+
+// unlock ends the latest grant of each lock under the fence.
+func (m *Machine) unlock(c *Command, a *Answer) Status {
+	var grants []*grant
+	for _, name := range c.Names {
+		l := m.locks.items[name]
+		if l == nil {
+			continue
+		}
+		g := l.holders.latest(func(h *grant) bool { return h.fence == c.Fence })
+		if g != nil && !slices.Contains(grants, g) {
+			grants = append(grants, g)
+		}
+	}
+	if len(grants) == 0 {
+		return NotHeld
+	}
+	return m.revokeUnlessPinned(grants, a)
+}
+
+// info describes the first of the locks that is held, or else waited for.
+func (m *Machine) info(c *Command, a *Answer) Status {
+	var chosen *lock
+	for _, name := range c.Names {
+		if l := m.locks.items[name]; l != nil && (chosen == nil || chosen.holders.size == 0 && l.holders.size > 0) {
+			chosen = l
+		}
+	}
+	if chosen != nil {
+		a.Locks = append(a.Locks, chosen.info())
+	}
+	return OK
+}
+
+func (l *lock) info() LockInfo {
+	info := LockInfo{Name: l.name, Kind: l.kind, Capacity: l.capacity, Holders: l.holders.size, Waiters: l.waiters.size}
+	if l.holders.last != nil {
+		g := l.holders.last.grant
+		info.Fence, info.Owner, info.Member, info.Deadline = g.fence, g.owner, g.ticket.member, g.deadline
+		if h := g.holder(); h != nil {
+			info.Owner = h.name
+		}
+	}
+	return info
+}
