@@ -1,0 +1,56 @@
+package grid
+
+import "time"
+
+// Stats are one member's counters, which count from its start, and its gauges.
+type Stats struct {
+	Members   int           // live members that it sees, itself included
+	ClockSkew time.Duration // the largest difference between its wall clock and another member's
+	Map       MapStats
+	Locks     LockStats
+}
+
+// MapStats cover this member's share of all maps.
+type MapStats struct {
+	Gets, Hits, Puts, Removes uint64 // served as a key's primary, whoever called
+	Expired, Evicted          uint64
+	Merged                    uint64 // values that lost when a split healed
+	Moves                     uint64 // partitions copied to another member
+	LostPartitions            uint64 // partitions that started empty here because no copy was left
+
+	Entries, BackupEntries int64
+	Tombstones             int64
+	Bytes, MaxBytes        int64
+	Primaries, Backups     int // partitions
+}
+
+// LockStats cover locks, holds and counters.
+type LockStats struct {
+	Commands, Retries uint64 // sent by this member
+	Grants, Refusals  uint64
+	LostLeases        uint64 // leases that ended before they were unlocked
+	Batches           uint64 // Raft entries proposed as the leader
+
+	Leases, Waiting int // held and awaited through this member
+
+	// In this member's copy; zero unless it votes.
+	Locks, Counters, Sessions int
+	Bytes                     int64
+}
+
+// Stats reads this member's counters. It asks no other member.
+func (n *Node) Stats() Stats {
+	maps := n.maps.Stats()
+	return Stats{
+		Members:   len(n.members.View().Members),
+		ClockSkew: n.members.Skew(),
+		Map: MapStats{
+			Gets: maps.Gets, Hits: maps.Hits, Puts: maps.Puts, Removes: maps.Removes,
+			Expired: maps.Expired, Evicted: maps.Evicted, Merged: maps.Merged,
+			Moves: maps.Moves, LostPartitions: maps.LostPartitions,
+			Entries: maps.Entries, BackupEntries: maps.BackupEntries, Tombstones: maps.Tombstones,
+			Bytes: maps.Bytes, MaxBytes: maps.MaxBytes, Primaries: maps.Primaries, Backups: maps.Backups,
+		},
+		Locks: LockStats(n.cp.Stats()),
+	}
+}
