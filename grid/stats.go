@@ -7,6 +7,7 @@ type Stats struct {
 	Members   int           // live members that it sees, itself included
 	ClockSkew time.Duration // the largest difference between its wall clock and another member's
 	Map       MapStats
+	Listeners ListenerStats
 	Locks     LockStats
 }
 
@@ -22,6 +23,13 @@ type MapStats struct {
 	Tombstones             int64
 	Bytes, MaxBytes        int64
 	Primaries, Backups     int // partitions
+}
+
+// ListenerStats cover this member's listeners and consumers.
+type ListenerStats struct {
+	Subscriptions int
+	Events, Gaps  uint64 // delivered here
+	JournalBytes  int64  // events kept here for any member's subscriptions
 }
 
 // LockStats cover locks, holds and counters.
@@ -51,6 +59,7 @@ func (n *Node) Stats() Stats {
 			Entries: maps.Entries, BackupEntries: maps.BackupEntries, Tombstones: maps.Tombstones,
 			Bytes: maps.Bytes, MaxBytes: maps.MaxBytes, Primaries: maps.Primaries, Backups: maps.Backups,
 		},
-		Locks: LockStats(n.cp.Stats()),
+		Listeners: ListenerStats(n.maps.Listeners().Stats()),
+		Locks:     LockStats(n.cp.Stats()),
 	}
 }

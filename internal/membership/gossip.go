@@ -32,8 +32,7 @@ type gossip struct {
 
 func (g *gossip) start(ctx context.Context, t *transport.Transport, log *slog.Logger) error {
 	g.port = &gossipPort{
-		ctx: ctx, transport: t, listener: t.GossipListener(),
-		packets: make(chan *memberlist.Packet, 64), streams: make(chan net.Conn),
+		ctx: ctx, transport: t, packets: make(chan *memberlist.Packet, 64),
 	}
 	cfg := memberlist.DefaultLANConfig()
 	cfg.Name = t.Self().String() // a restart at the same address is a new member
@@ -45,7 +44,6 @@ func (g *gossip) start(ctx context.Context, t *transport.Transport, log *slog.Lo
 	cfg.PushPullInterval = 15 * time.Second
 	var err error
 	if g.list, err = memberlist.Create(cfg); err == nil {
-		g.port.running.Go(g.port.acceptStreams)
 		g.port.running.Go(g.port.receivePackets)
 	}
 	return err
@@ -89,9 +87,7 @@ func (g *gossip) mark(node *memberlist.Node, alive bool) base.MemberID {
 type gossipPort struct {
 	ctx       context.Context
 	transport *transport.Transport
-	listener  net.Listener
 	packets   chan *memberlist.Packet
-	streams   chan net.Conn
 	running   sync.WaitGroup
 }
 
@@ -120,23 +116,10 @@ func (p *gossipPort) DialTimeout(addr string, timeout time.Duration) (net.Conn, 
 
 func (p *gossipPort) PacketCh() <-chan *memberlist.Packet { return p.packets }
 
-func (p *gossipPort) StreamCh() <-chan net.Conn { return p.streams }
+func (p *gossipPort) StreamCh() <-chan net.Conn { return p.transport.GossipStreams() }
 
-func (p *gossipPort) Shutdown() error { return p.listener.Close() }
-
-func (p *gossipPort) acceptStreams() {
-	for {
-		conn, err := p.listener.Accept()
-		if err != nil {
-			return
-		}
-		select {
-		case p.streams <- conn:
-		case <-p.ctx.Done():
-			_ = conn.Close()
-		}
-	}
-}
+// Shutdown has nothing to do: the transport has been closed before.
+func (p *gossipPort) Shutdown() error { return nil }
 
 func (p *gossipPort) receivePackets() {
 	p.transport.ReceivePackets(func(from netip.AddrPort, packet []byte) {

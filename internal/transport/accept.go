@@ -48,7 +48,7 @@ var (
 	errStale = errors.New("another member has this address now")
 )
 
-func (t *Transport) admit(s *Stream) {
+func (t *Transport) admit(s *stream) {
 	h, err := t.answerHello(s)
 	t.strangers.remove(s)
 	if err != nil {
@@ -66,17 +66,12 @@ func (t *Transport) admit(s *Stream) {
 		if t.onKnock != nil && h.from != t.self {
 			t.onKnock(h.from, h.addr)
 		}
-	case forRaft:
-		if l := t.links.to(h.from); l != nil {
-			s.endWith(l.ctx)
-		}
-		t.raft.offer(s)
 	case forGossip:
-		t.gossip.offer(s)
+		t.offerGossip(s)
 	}
 }
 
-func (t *Transport) reportRefusal(s *Stream, err error) {
+func (t *Transport) reportRefusal(s *stream, err error) {
 	// A TCP health check, or a dialler that gave up, just hangs up.
 	for _, routine := range []error{errStale, io.EOF, net.ErrClosed, syscall.ECONNRESET, syscall.EPIPE} {
 		if errors.Is(err, routine) {
@@ -89,7 +84,7 @@ func (t *Transport) reportRefusal(s *Stream, err error) {
 	t.complaints.report("refused a connection", s.raw.RemoteAddr().String(), err)
 }
 
-func (t *Transport) answerHello(s *Stream) (hello, error) {
+func (t *Transport) answerHello(s *stream) (hello, error) {
 	conn, err := t.secure(s.raw, tls.Server)
 	if err != nil {
 		return hello{}, err
@@ -106,7 +101,7 @@ func (t *Transport) answerHello(s *Stream) (hello, error) {
 	if _, err := conn.Write(answer.encode()); objection != nil || err != nil {
 		return hello{}, errors.Join(objection, err)
 	}
-	return h, s.open(conn, h.from)
+	return h, s.open(conn)
 }
 
 func (t *Transport) objection(h hello) error {
@@ -129,10 +124,10 @@ func (t *Transport) objection(h hello) error {
 // too many the oldest goes, so that idle ones cannot keep a real peer out.
 type strangers struct {
 	mu      sync.Mutex
-	waiting []*Stream
+	waiting []*stream
 }
 
-func (q *strangers) add(s *Stream) (evicted *Stream) {
+func (q *strangers) add(s *stream) (evicted *stream) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) == maxStrangers {
@@ -143,8 +138,8 @@ func (q *strangers) add(s *Stream) (evicted *Stream) {
 	return evicted
 }
 
-func (q *strangers) remove(s *Stream) {
+func (q *strangers) remove(s *stream) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.waiting = slices.DeleteFunc(q.waiting, func(other *Stream) bool { return other == s })
+	q.waiting = slices.DeleteFunc(q.waiting, func(other *stream) bool { return other == s })
 }

@@ -52,7 +52,7 @@ func (t *Transport) hello(why purpose, to base.MemberID) hello {
 	return hello{purpose: why, from: t.self, to: to, grid: t.cfg.Grid, addr: t.addr}
 }
 
-func (t *Transport) dial(ctx context.Context, addr netip.AddrPort, why purpose, to base.MemberID) (*Stream, hello, error) {
+func (t *Transport) dial(ctx context.Context, addr netip.AddrPort, why purpose, to base.MemberID) (*stream, hello, error) {
 	if t.tls == nil && !addr.Addr().IsLoopback() {
 		return nil, hello{}, fmt.Errorf("%v is not a loopback address, so reaching it needs a Secret", addr)
 	}
@@ -82,7 +82,7 @@ func (t *Transport) dial(ctx context.Context, addr netip.AddrPort, why purpose, 
 	return s, answer, nil
 }
 
-func (t *Transport) sayHello(s *Stream, h hello) (hello, error) {
+func (t *Transport) sayHello(s *stream, h hello) (hello, error) {
 	conn, err := t.secure(s.raw, tls.Client)
 	if err != nil {
 		return hello{}, err
@@ -97,15 +97,5 @@ func (t *Transport) sayHello(s *Stream, h hello) (hello, error) {
 	if answer.refusal != "" {
 		return hello{}, fmt.Errorf("%w: %s", ErrRefused, answer.refusal)
 	}
-	return answer, s.open(conn, answer.from)
-}
-
-// dialBeside opens one more connection to a member, which ends with its call
-// link: nothing then waits on a peer that has gone silent.
-func (t *Transport) dialBeside(ctx context.Context, l *link, why purpose) (*Stream, hello, error) {
-	s, answer, err := t.dial(ctx, l.addr, why, l.peer)
-	if err == nil {
-		s.endWith(l.ctx)
-	}
-	return s, answer, err
+	return answer, s.open(conn)
 }

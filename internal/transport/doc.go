@@ -1,6 +1,6 @@
 // Package transport carries all of a member's traffic over one port: sealed
-// UDP packets for gossip, and TCP connections whose handshake selects calls,
-// bulk copies, Raft, gossip or an operator's client.
+// UDP packets for gossip, and TCP connections whose handshake selects calls
+// (Raft's among them), bulk copies, gossip or an operator's client.
 //
 // Two members share one call link, which the lower ID dials. Each link has a
 // reader goroutine, on which handlers and completions run, and a writer

@@ -34,7 +34,6 @@ const (
 	forCalls purpose = iota + 1
 	forKnock         // learn who is there, and ask to be dialled back
 	forBulk
-	forRaft
 	forGossip
 	forAdmin
 )

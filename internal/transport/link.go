@@ -22,7 +22,7 @@ const (
 // link multiplexes calls in both directions over one stream.
 type link struct {
 	t       *Transport
-	stream  *Stream
+	stream  *stream
 	ctx     context.Context // ends with the link
 	purpose purpose
 	peer    base.MemberID
@@ -43,7 +43,7 @@ type link struct {
 	broken   bool
 }
 
-func (t *Transport) newLink(s *Stream, h hello) *link {
+func (t *Transport) newLink(s *stream, h hello) *link {
 	l := &link{
 		t: t, stream: s, ctx: s.ctx, purpose: h.purpose, peer: h.from, addr: h.addr,
 		wake: make(chan struct{}, 1), bulk: make(chan *link, 1),

@@ -89,10 +89,11 @@ func (l *link) bulkLink(ctx context.Context) (*link, error) {
 		return nil, ctx.Err()
 	}
 	if bulk == nil || bulk.ctx.Err() != nil {
-		s, answer, err := l.t.dialBeside(ctx, l, forBulk)
+		s, answer, err := l.t.dial(ctx, l.addr, forBulk, l.peer)
 		if err != nil {
 			return nil, err
 		}
+		s.endWith(l.ctx)
 		bulk = l.t.newLink(s, answer)
 		l.t.run(bulk)
 	}

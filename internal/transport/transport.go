@@ -33,11 +33,11 @@ type Transport struct {
 	tls  *tls.Config // nil without a Secret
 	seal cipher.AEAD
 
-	listener     net.Listener // nil without a port, like packets
-	packets      PacketConn
-	raft, gossip *streamListener
-	strangers    strangers
-	complaints   complaints
+	listener   net.Listener // nil without a port, like packets
+	packets    PacketConn
+	gossip     chan net.Conn
+	strangers  strangers
+	complaints complaints
 
 	// Registered before Serve, and only read after it.
 	handlers   [256]func(Request)
@@ -56,7 +56,7 @@ type Transport struct {
 
 // New opens the port. Nothing is accepted until Serve.
 func New(cfg Config) (*Transport, error) {
-	t := &Transport{cfg: cfg, self: base.NewMemberID()}
+	t := &Transport{cfg: cfg, self: base.NewMemberID(), gossip: make(chan net.Conn)}
 	t.complaints.log = cfg.Logger
 	var err error
 	if t.seal, err = packetSeal(cfg.Secret, cfg.Grid); err != nil {
@@ -74,7 +74,6 @@ func New(cfg Config) (*Transport, error) {
 		t.addr = advertised(cfg, endpointOf(t.listener.Addr()).Port())
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.raft, t.gossip = t.newStreamListener(), t.newStreamListener()
 	return t, nil
 }
 

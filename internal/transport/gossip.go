@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -33,5 +34,24 @@ func (t *Transport) ReceivePackets(deliver func(from netip.AddrPort, packet []by
 			continue
 		}
 		deliver(netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), packet)
+	}
+}
+
+// DialGossip opens a stream for memberlist to whoever is at addr.
+func (t *Transport) DialGossip(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	s, _, err := t.dial(ctx, addr, forGossip, 0)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// GossipStreams are the streams that peers open with DialGossip.
+func (t *Transport) GossipStreams() <-chan net.Conn { return t.gossip }
+
+func (t *Transport) offerGossip(s *stream) {
+	select {
+	case t.gossip <- s:
+	case <-s.ctx.Done():
 	}
 }
