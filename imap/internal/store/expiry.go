@@ -1,0 +1,122 @@
+package store
+
+import (
+	"iter"
+	"time"
+)
+
+func orNever(deadline int64) int64 {
+	if deadline == 0 {
+		return Never
+	}
+	return deadline
+}
+
+// After is the deadline that lies d after now. It stops short of overflow.
+func After(now int64, d time.Duration) int64 {
+	return now + min(int64(d), Never-1-max(now, 0))
+}
+
+func (s *Store) readEntry(m *mapPart, i ref, now int64, r *Record) {
+	m.entries.read(i, r)
+	r.Due = orNever(r.Deadline) <= now || m.maxIdle > 0 && r.Kind == Plain && s.idleDeadline(m, i) <= now
+}
+
+func (s *Store) idleDeadline(m *mapPart, i ref) int64 {
+	return After(max(m.entries.recency.uses[i].at, s.idleSince), m.maxIdle)
+}
+
+func (s *Store) nextIdle(m *mapPart) int64 {
+	if m.maxIdle == 0 || m.entries == nil || m.entries.recency.oldest == none {
+		return Never
+	}
+	return s.idleDeadline(m, m.entries.recency.oldest)
+}
+
+// RestartIdle counts every entry as used now. Reads are not replicated, so a
+// new primary cannot know which entries were idle.
+func (s *Store) RestartIdle(now int64) { s.idleSince = now }
+
+// Touch notes a read of a plain entry.
+func (s *Store) Touch(name, key []byte, now int64) {
+	if m := s.part(name); m != nil && m.entries != nil && m.entries.recency != nil {
+		if i := m.entries.find(hashOf(key), key); i != none && m.entries.nodes[i].shape&isBound == 0 {
+			m.entries.recency.touch(i, now, s.config.turns.Add(1))
+		}
+	}
+}
+
+// LeastUsed reads into r the plain entry of a map that was used longest ago. It
+// returns a number that orders this use among all the member's, or zero for none.
+func (s *Store) LeastUsed(name []byte, r *Record) (turn uint64) {
+	m := s.part(name)
+	if m == nil || m.entries == nil || m.entries.recency == nil || m.entries.recency.oldest == none {
+		return 0
+	}
+	i := m.entries.recency.oldest
+	m.entries.read(i, r)
+	return m.entries.recency.uses[i].turn
+}
+
+// Wake is a time before which no entry is due.
+func (s *Store) Wake() int64 {
+	wake := int64(Never)
+	for _, m := range s.maps {
+		wake = min(wake, m.entries.nextWake(), s.nextIdle(m))
+	}
+	return wake
+}
+
+// Due yields the entries that are due, with their map's name. The caller applies
+// a tombstone for each plain one. A bound one stays, and comes again at retry.
+func (s *Store) Due(now, retry int64) iter.Seq2[[]byte, *Record] {
+	return func(yield func([]byte, *Record) bool) {
+		var r Record
+		for _, m := range s.maps {
+			for s.nextDue(m, now, retry, &r) {
+				if !yield(m.name, &r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *Store) nextDue(m *mapPart, now, retry int64, r *Record) bool {
+	for m.entries.nextWake() <= now {
+		i := m.entries.timeline[0]
+		switch s.readEntry(m, i, now, r); {
+		case !r.Due:
+			m.entries.schedule(i, orNever(r.Deadline))
+			continue
+		case r.Kind == Bound:
+			m.entries.schedule(i, retry)
+		}
+		return true
+	}
+	if s.nextIdle(m) > now {
+		return false
+	}
+	s.readEntry(m, m.entries.recency.oldest, now, r)
+	return true
+}
+
+// Forget drops the tombstones that arrived before a time, then the oldest of
+// each map until they take no more than keepBytes, and the claims that have lapsed.
+func (s *Store) Forget(before, keepBytes, now int64) {
+	if s.totals.Tombstones == 0 && s.totals.Claims == 0 {
+		return
+	}
+	share := min(1, float64(keepBytes)/float64(max(s.totals.TombstoneBytes, 1)))
+	for _, m := range s.maps {
+		totals := m.totals()
+		keep := int64(share * float64(totals.TombstoneBytes))
+		for m.tombstones.len() > 0 && (m.tombstones.nextWake() < before || m.tombstones.bytes > keep) {
+			m.tombstones.remove(m.tombstones.timeline[0])
+		}
+		for m.claims.nextWake() <= now {
+			m.claims.remove(m.claims.timeline[0])
+		}
+		s.account(m, totals)
+	}
+}

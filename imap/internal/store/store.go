@@ -1,0 +1,185 @@
+package store
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Config is shared by the stores of one member.
+type Config struct {
+	// ByUse lists the maps whose entries are kept in order of use, each with its
+	// MaxIdle, which may be zero.
+	ByUse map[string]time.Duration
+	// Bytes is the memory that their entries take in all.
+	Bytes atomic.Int64
+
+	turns atomic.Uint64
+}
+
+// Totals counts what a store holds.
+type Totals struct {
+	Entries, Tombstones, Claims int
+	EntryBytes, TombstoneBytes  int64
+}
+
+// Store is one copy of one partition.
+type Store struct {
+	config    *Config
+	maps      map[string]*mapPart
+	recent    *mapPart
+	totals    Totals
+	idleSince int64
+}
+
+// mapPart is what one partition holds of one map. An empty shelf is nil.
+type mapPart struct {
+	name                        []byte
+	entries, tombstones, claims *shelf
+	maxIdle                     time.Duration
+}
+
+// New returns an empty store.
+func New(config *Config) *Store { return &Store{config: config} }
+
+// Reset empties the store.
+func (s *Store) Reset() {
+	s.config.Bytes.Add(-s.totals.EntryBytes)
+	*s = Store{config: s.config}
+}
+
+// Totals counts what the store holds.
+func (s *Store) Totals() Totals { return s.totals }
+
+func (s *Store) part(name []byte) *mapPart {
+	if s.recent == nil || string(s.recent.name) != string(name) {
+		s.recent = s.maps[string(name)]
+	}
+	return s.recent
+}
+
+// Find reads a key's entry or tombstone into r, or else makes r Absent.
+func (s *Store) Find(name, key []byte, now int64, r *Record) {
+	if m := s.part(name); m != nil {
+		hash := hashOf(key)
+		if i := m.entries.find(hash, key); i != none {
+			s.readEntry(m, i, now, r)
+			return
+		}
+		if i := m.tombstones.find(hash, key); i != none {
+			m.tombstones.read(i, r)
+			return
+		}
+	}
+	*r = Record{Key: key}
+}
+
+// FindClaim returns the claim on a key, or an Absent record.
+func (s *Store) FindClaim(name, key []byte) (r Record) {
+	if m := s.part(name); m != nil {
+		if i := m.claims.find(hashOf(key), key); i != none {
+			m.claims.read(i, &r)
+		}
+	}
+	return r
+}
+
+// Apply makes r the state of its key, whatever that was.
+func (s *Store) Apply(name []byte, r *Record, now int64) {
+	m := s.part(name)
+	if m == nil {
+		m = &mapPart{name: []byte(string(name)), maxIdle: s.config.ByUse[string(name)]}
+		if s.maps == nil {
+			s.maps = map[string]*mapPart{}
+		}
+		s.maps[string(name)] = m
+	}
+	before, hash := m.totals(), hashOf(r.Key)
+	switch {
+	case r.Live():
+		s.putEntry(m, hash, r, now)
+		m.tombstones.discard(hash, r.Key)
+	case r.Kind == Tombstone:
+		// It ages from its arrival, so that nobody else's clock can cut its life short.
+		m.tombstones.discard(hash, r.Key)
+		ensure(&m.tombstones, Tombstone).put(hash, r, now)
+		m.entries.discard(hash, r.Key)
+	case r.Deadline != 0:
+		m.claims.discard(hash, r.Key)
+		ensure(&m.claims, Claim).put(hash, r, r.Deadline)
+	default:
+		m.claims.discard(hash, r.Key)
+	}
+	s.account(m, before)
+}
+
+func (s *Store) putEntry(m *mapPart, hash uint32, r *Record, now int64) {
+	if m.entries == nil {
+		m.entries = newShelf(Plain)
+		if _, byUse := s.config.ByUse[string(m.name)]; byUse {
+			m.entries.recency = &recency{oldest: none, newest: none}
+		}
+	}
+	i := m.entries.put(hash, r, orNever(r.Deadline))
+	switch recency := m.entries.recency; {
+	case recency == nil:
+	case r.Kind == Bound:
+		recency.unlist(i)
+	default:
+		recency.touch(i, now, s.config.turns.Add(1))
+	}
+}
+
+func ensure(s **shelf, kind Kind) *shelf {
+	if *s == nil {
+		*s = newShelf(kind)
+	}
+	return *s
+}
+
+func (s *shelf) discard(hash uint32, key []byte) {
+	if i := s.find(hash, key); i != none {
+		s.remove(i)
+	}
+}
+
+func (m *mapPart) totals() (t Totals) {
+	if m.entries != nil {
+		t.Entries, t.EntryBytes = len(m.entries.nodes), m.entries.bytes
+	}
+	if m.tombstones != nil {
+		t.Tombstones, t.TombstoneBytes = len(m.tombstones.nodes), m.tombstones.bytes
+	}
+	t.Claims = m.claims.len()
+	return t
+}
+
+// account lets go of what a change to m has left empty, and updates the totals.
+func (s *Store) account(m *mapPart, before Totals) {
+	for _, shelf := range [...]**shelf{&m.entries, &m.tombstones, &m.claims} {
+		if *shelf != nil && len((*shelf).nodes) == 0 {
+			*shelf = nil
+		}
+	}
+	after := m.totals()
+	if after == (Totals{}) {
+		delete(s.maps, string(m.name))
+		s.recent = nil
+	}
+	if after == before {
+		return
+	}
+	s.totals.Entries += after.Entries - before.Entries
+	s.totals.Tombstones += after.Tombstones - before.Tombstones
+	s.totals.Claims += after.Claims - before.Claims
+	s.totals.TombstoneBytes += after.TombstoneBytes - before.TombstoneBytes
+	s.totals.EntryBytes += after.EntryBytes - before.EntryBytes
+	s.config.Bytes.Add(after.EntryBytes - before.EntryBytes)
+}
+
+// Growth is about how many more bytes the store takes once next replaces old.
+func Growth(old, next *Record) int64 {
+	if old.Live() {
+		return int64(len(next.Value) - len(old.Value))
+	}
+	return int64(len(next.Key)+len(next.Value)) + recordOverhead
+}
