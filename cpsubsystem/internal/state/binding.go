@@ -91,11 +91,7 @@ func (m *Machine) renew(g *grant, deadline Time, a *Answer) {
 
 // bound returns the grant that an entry names, or nil if it is over.
 func (m *Machine) bound(name string, fence base.Fence) *grant {
-	l := m.locks.items[name]
-	if l == nil {
-		return nil
-	}
-	return l.holders.latest(func(g *grant) bool { return g.fence == fence && g.entry != nil })
+	return m.findGrant(name, func(g *grant) bool { return g.fence == fence && g.entry != nil })
 }
 
 // anyPinned adds the pinned keys among grants to the answer.

@@ -20,6 +20,7 @@ const (
 	OpEnd     // Ticket: releases, unpins or stops waiting
 	OpExtend  // Ticket, TTL
 	OpUnlock  // Names, Fence
+	OpProlong // Names, Fence, TTL
 	OpInfo    // Names
 
 	OpBind   // Ticket, Map, Names (the key), TTL
@@ -152,7 +153,7 @@ func (c *Command) valid() bool {
 			0 < c.Weight && c.Weight <= c.Capacity && c.Capacity <= MaxCapacity
 	case OpExtend, OpExtendHold:
 		return c.TTL > 0
-	case OpBind, OpRetime:
+	case OpBind, OpRetime, OpProlong:
 		return c.TTL > 0 && names == 1
 	case OpFree, OpDue:
 		return len(c.Fences) == names

@@ -35,10 +35,9 @@ func DecodeQuery(b []byte) (Query, error) {
 }
 
 // List answers with Locks or, for holds, with Write. If more follow, Names has
-// the From of the next page. Deadline is the time of the answer. It changes
-// nothing, so it need not go through the log.
+// the From of the next page. It changes nothing, so it stays out of the log.
 func (m *Machine) List(q Query) Answer {
-	a := Answer{Deadline: m.now}
+	var a Answer
 	bytes := 0
 	for i, l := range m.firstLocks(q, min(q.Limit, len(m.locks.items))+1) {
 		if i == q.Limit || bytes > maxPageBytes {

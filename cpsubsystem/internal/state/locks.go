@@ -202,15 +202,30 @@ func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
 	return OK
 }
 
+// prolong lengthens a fixed lease by its fence. It never shortens one, since
+// the member that took it may be counting on the later time.
+func (m *Machine) prolong(c *Command) Status {
+	g := m.findGrant(c.Names[0], func(g *grant) bool { return g.fence == c.Fence && g.deadline != 0 && g.entry == nil })
+	if g == nil {
+		return NotHeld
+	}
+	m.setDeadline(g, max(g.deadline, m.now.Add(c.TTL)))
+	return OK
+}
+
+// findGrant returns the lock's latest grant that matches, or nil.
+func (m *Machine) findGrant(name string, matches func(*grant) bool) *grant {
+	if l := m.locks.items[name]; l != nil {
+		return l.holders.latest(matches)
+	}
+	return nil
+}
+
 // unlock ends the latest grant of each lock under the fence.
 func (m *Machine) unlock(c *Command, a *Answer) Status {
 	var grants []*grant
 	for _, name := range c.Names {
-		l := m.locks.items[name]
-		if l == nil {
-			continue
-		}
-		g := l.holders.latest(func(h *grant) bool { return h.fence == c.Fence })
+		g := m.findGrant(name, func(h *grant) bool { return h.fence == c.Fence })
 		if g != nil && !slices.Contains(grants, g) {
 			grants = append(grants, g)
 		}

@@ -125,6 +125,8 @@ func (m *Machine) dispatch(s *session, c *Command, a *Answer) Status {
 		return m.extend(id, c, a)
 	case OpUnlock:
 		return m.unlock(c, a)
+	case OpProlong:
+		return m.prolong(c)
 	case OpInfo:
 		return m.info(c, a)
 	case OpRetime:

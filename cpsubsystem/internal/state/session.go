@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// remembered is how long a session's record outlasts its locks, so that a
+	// Remembered is how long a session's record outlasts its locks, so that a
 	// member that was cut off still learns how its last frame ended.
-	remembered = 5 * time.Minute
+	Remembered = 5 * time.Minute
 
 	// maxAnswerBytes ends a frame early. The member sends the rest again.
 	maxAnswerBytes = 1 << 20
@@ -39,7 +39,7 @@ type session struct {
 // due is when the session lapses or, if it has, when it is forgotten.
 func (s *session) due() Time {
 	if s.lapsed {
-		return s.deadline.Add(remembered)
+		return s.deadline.Add(Remembered)
 	}
 	return s.deadline
 }
