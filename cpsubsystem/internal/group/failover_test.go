@@ -1,0 +1,168 @@
+package group
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/filbertgrid/filbert/internal/base"
+)
+
+func TestEveryMemberKnowsTheGroupAndItsLeader(t *testing.T) {
+	for members, voters := range map[int]int{3: 3, 4: 3, 5: 5, 7: 5} {
+		inCluster(t, members, false, func(c *cluster) {
+			leader := c.leader()
+			for _, m := range c.members() {
+				state := m.State()
+				require.Equal(c.t, leader.State().Lead.Group(), state.Group)
+				require.Equal(c.t, leader.Transport.Self(), state.Leader)
+				require.Equal(c.t, m == leader, state.Lead != nil)
+				require.NoError(c.t, state.Err)
+				require.Len(c.t, m.Status().Voters, voters)
+			}
+		})
+	}
+}
+
+func TestAGridOfOneLeadsAtOnce(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		m := c.addJoining()
+		c.write(5 * time.Millisecond)
+		lead := m.State().Lead
+		require.ErrorIs(c.t, lead.Propose(make([]byte, MaxEntry+1)), base.ErrTooLarge)
+
+		require.NoError(c.t, c.stop(m))
+		require.ErrorIs(c.t, m.State().Err, base.ErrClosed)
+		require.ErrorIs(c.t, m.Ready(), base.ErrClosed)
+		require.ErrorIs(c.t, lead.Propose(make([]byte, 8)), base.ErrUnavailable)
+	})
+}
+
+func TestAMemberThatHasNotJoinedSaysSo(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		m := c.add()
+		time.Sleep(time.Second)
+		require.ErrorIs(c.t, m.Ready(), base.ErrUnavailable)
+		require.ErrorContains(c.t, m.State().Err, "has not joined a grid")
+		require.NoError(c.t, c.stop(m))
+	})
+}
+
+func TestC4WritesResumeAfterTheLeaderCrashes(t *testing.T) {
+	for _, members := range []int{3, 5} {
+		inMemoryAndOnDisk(t, members, func(c *cluster) {
+			stop := c.keepWriting(time.Second)
+			for range 4 {
+				time.Sleep(50 * time.Millisecond)
+				c.crash(c.leader())
+				c.add()
+				c.settle()
+			}
+			stop()
+			c.requireNothingLost()
+		})
+	}
+}
+
+func TestC4WritesResumeAfterTheLeaderFallsSilent(t *testing.T) {
+	for _, members := range []int{3, 5} {
+		inCluster(t, members, false, func(c *cluster) {
+			for range 3 {
+				old := c.leader()
+				lead := old.State().Lead
+				c.split([]*member{old}, c.except(old))
+				c.write(2*time.Second, c.except(old)...)
+				select {
+				case <-lead.Done():
+				case <-time.After(2 * time.Second):
+					c.t.Fatal("the leader that is cut off has not stepped down")
+				}
+				c.Heal()
+				c.settle()
+			}
+			c.requireNothingLost()
+		})
+	}
+}
+
+func TestSlowLinksAndASilentFollowerCauseNoElection(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		leader, followers, _ := c.roles()
+		lead := leader.State().Lead
+		for _, m := range followers {
+			c.Network.Delay(leader.IP, m.IP, 700*time.Millisecond)
+		}
+		time.Sleep(10 * time.Second)
+		c.Heal()
+		c.split(followers[:1], c.except(followers[0]))
+		time.Sleep(20 * time.Second)
+		c.Heal()
+		c.settle()
+		require.Same(c.t, lead, leader.State().Lead)
+	})
+}
+
+func TestAReturningFollowerCountsAtOnce(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		_, followers, _ := c.roles()
+		c.split(followers[:1], c.except(followers[0]))
+		time.Sleep(time.Minute)
+		c.write(time.Second)
+		c.Heal()
+		c.settle()
+		c.crash(followers[1])
+		c.write(100 * time.Millisecond)
+	})
+}
+
+func TestWritesResumeSoonAfterEveryoneWasCutOff(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		all := c.members()
+		c.split(all[:1], all[1:2], all[2:])
+		time.Sleep(20 * time.Second)
+		c.Heal()
+		c.within(5*time.Second, "two have met", func() bool { return len(all[0].Status().Voters) > 1 })
+		c.write(time.Second)
+	})
+}
+
+func TestC5AMinorityCommitsNothingAndSaysWhatIsMissing(t *testing.T) {
+	inCluster(t, 4, false, func(c *cluster) {
+		leader, followers, bystanders := c.roles()
+		minority := []*member{leader, bystanders[0]}
+		c.split(minority, followers)
+		_, err := c.try(10*time.Second, 8, func() []*member { return minority })
+		require.Error(c.t, err)
+		for _, m := range minority {
+			require.ErrorIs(c.t, m.State().Err, base.ErrUnavailable)
+			require.ErrorContains(c.t, m.Ready(), "2 of their 3 voters, and this member reaches 1")
+		}
+		c.write(time.Second, followers...)
+		c.Heal()
+		c.settle()
+		require.Equal(c.t, append(c.written, c.serial+1), c.write(time.Second).read())
+	})
+}
+
+func TestCompactionKeepsTheLogSmallAndNewcomersCatchUp(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		leader, followers, _ := c.roles()
+		c.split(followers[:1], c.except(followers[0]))
+		c.writeMany(1500, 16<<10)
+		c.writeMany(3, MaxEntry)
+		c.Heal()
+		c.settle()
+		c.crash(followers[1])
+		c.add()
+		c.settle()
+		c.crash(leader)
+		c.requireNothingLost()
+
+		leader.Close()
+		kept := leader.steward.keeper.copy
+		first, _ := kept.FirstIndex()
+		last, _ := kept.LastIndex()
+		require.Less(c.t, last-first, uint64(2*snapshotBytes/(16<<10)))
+	})
+}
