@@ -97,7 +97,7 @@ func (m *Map[V]) put(ctx context.Context, key string, v V, ttl time.Duration, op
 		return m.refuse(ctx, key, opts, err)
 	}
 	if w.lease != nil {
-		return m.node.holds.PutReleasing(ctx, m.name, key, data, w.Write, w.lease.lease)
+		return m.node.holds.PutReleasing(ctx, m.name, key, data, w.Write, w.lease.held)
 	}
 	_, err = m.node.maps.Put(ctx, m.name, key, data, w.Write)
 	return err

@@ -103,7 +103,18 @@ func (d *decoder) peek() token {
 	if d.in.at == len(d.in.data) {
 		return tokenInvalid
 	}
-	switch c := d.in.data[d.in.at]; {
+	return tokensByCode[d.in.data[d.in.at]]
+}
+
+var tokensByCode = func() (tokens [256]token) {
+	for code := range tokens {
+		tokens[code] = tokenOf(byte(code))
+	}
+	return tokens
+}()
+
+func tokenOf(c byte) token {
+	switch {
 	case msgpcode.IsString(c):
 		return tokenString
 	case c == msgpcode.Uint64:
