@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -138,10 +137,7 @@ func (c *cluster) addJoining(numbers ...int) *member {
 }
 
 func (c *cluster) start(m *membertest.Member, dir string) *member {
-	logger := slog.New(slog.DiscardHandler)
-	if os.Getenv("FILBERT_TEST_LOG") != "" {
-		logger = slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", m.IP)
-	}
+	logger := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("at", m.IP)
 	g, err := New(Config{
 		Transport: m.Transport, Members: m.Membership, Logger: logger, Wall: time.Now,
 		DataDir: dir, NewMachine: func() Machine { return &ledger{} },
@@ -325,6 +321,7 @@ func (c *cluster) keepWriting(limit time.Duration) (stop func()) {
 		for ; ctx.Err() == nil; time.Sleep(3 * time.Millisecond) {
 			if _, err := c.try(limit, 8, c.members); err != nil {
 				c.t.Errorf("a write at %v: %v", time.Now(), err)
+				return
 			}
 		}
 	})

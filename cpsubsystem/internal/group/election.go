@@ -60,12 +60,18 @@ func (r *replica) orphaned(deadTerm uint64, now time.Time) *position {
 	return &position{term, index}
 }
 
-func (r *replica) campaignIfBest(self peer, c census, now time.Time) {
-	if self.Orphan == nil || now.Sub(r.campaigned) < campaignGap {
-		return
+// campaignIfBest reports whether to look again soon: Raft announces a new leader
+// before it counts the contact, and a note must not call for an election for long
+// after there has been one.
+func (r *replica) campaignIfBest(self peer, c census, now time.Time) (waiting bool) {
+	if self.Orphan == nil {
+		r.campaigned = time.Time{}
+		return false
 	}
-	if voters, _ := seatsOf(r.servers()); shouldCampaign(self, c, voters) {
+	if voters, _ := seatsOf(r.servers()); now.Sub(r.campaigned) >= campaignGap && shouldCampaign(self, c, voters) {
 		r.campaigned = now
 		r.endpoint.Campaign()
 	}
+	_, leader := r.raft.LeaderWithID()
+	return leader != ""
 }

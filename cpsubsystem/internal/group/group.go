@@ -64,6 +64,7 @@ func New(cfg Config) (*Group, error) {
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	transport.HandleJSON(cfg.Transport, methodReseed, g.handleReseed)
+	cfg.Transport.Handle(methodPing, func(r transport.Request) { r.Reply() })
 	return g, nil
 }
 

@@ -74,6 +74,7 @@ func TestC5AGroupWithAMajorityBeatsAnOlderOneWithout(t *testing.T) {
 // loseMajority leaves one follower, and two newcomers beside it.
 func loseMajority(c *cluster) (survivor *member) {
 	c.write(time.Second)
+	time.Sleep(time.Second) // for the write to reach every voter
 	leader, followers, _ := c.roles()
 	c.crash(leader, followers[0])
 	time.Sleep(3 * time.Second)

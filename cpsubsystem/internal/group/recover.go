@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 const (
 	methodReseed = raftrpc.FreeMethods
+	methodPing   = raftrpc.FreeMethods + 1
 
 	recoveryPoll = 20 * time.Millisecond
 	// After this long without a leader, every survivor's note has the end of its log.
@@ -40,7 +42,9 @@ type reseedRequest struct {
 func (g *Group) Recover(ctx context.Context) (Recovery, error) {
 	ctx, cancel := base.Patient(ctx)
 	defer cancel()
-	s, err := g.await(ctx, func(s *situation) bool { return s.led() && s.hasMajority() || s.beyondHelp(time.Now()) })
+	s, err := g.await(ctx, func(s *situation) bool {
+		return s.beyondHelp(time.Now()) || s.led() && g.reachesMajority(ctx, s)
+	})
 	if err != nil {
 		return Recovery{}, fmt.Errorf("%w; nothing was recovered: %w", s.reasonToWait(), err)
 	}
@@ -80,6 +84,19 @@ func (g *Group) await(ctx context.Context, holds func(*situation) bool) (*situat
 	}
 }
 
+// reachesMajority asks the voters, since the view lags behind their deaths.
+func (g *Group) reachesMajority(ctx context.Context, s *situation) bool {
+	needed := majority(len(s.voters))
+	for _, voter := range s.census.present(s.voters) {
+		if _, err := g.transport.Peer(voter.id).Call(ctx, methodPing); err == nil {
+			if needed--; needed == 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // beyondHelp reports that waiting will bring no leader. That can be so with a
 // majority in view, if the leader crashed halfway through a change of voters.
 func (s *situation) beyondHelp(now time.Time) bool {
@@ -112,13 +129,9 @@ func (s *situation) planRecovery() (source peer, recovery Recovery) {
 		return survivors[0], recovery
 	}
 	recovery.From, recovery.Index = source.id, source.Orphan.Index
-	recovery.Warning = "Changes to locks, holds and counters that had not reached the survivor at " + source.addr +
-		" are lost: usually those of the last moments, but all since it was cut off or last voted, if it was. " +
+	recovery.Warning = "Changes to locks, holds and counters that had not reached " + cmp.Or(source.addr, "this member") +
+		" are lost: those of the last moments, or more if it was cut off or had given up its vote. " +
 		"Every lease has ended. Check counters and confirmed holds against your database."
-	if source.addr == "" {
-		recovery.Warning = "Changes to locks, holds and counters that had not reached this DataDir are lost. " +
-			"Check counters and confirmed holds against your database."
-	}
 	return source, recovery
 }
 

@@ -52,7 +52,6 @@ func TestC5ALeaderThatLostItsFollowersRecovers(t *testing.T) {
 		c.write(time.Second)
 		leader, followers, _ := c.roles()
 		c.crash(followers...)
-		time.Sleep(100 * time.Millisecond)
 		_, err := leader.Recover(c.t.Context())
 		require.NoError(c.t, err)
 		c.requireNothingLost()
@@ -88,7 +87,6 @@ func TestC5VotersThatWereGivenUpDoNotUndoTheRecovery(t *testing.T) {
 	inCluster(t, 3, true, func(c *cluster) {
 		leader, followers, _ := c.roles()
 		c.crash(followers...)
-		time.Sleep(100 * time.Millisecond)
 		_, err := leader.Recover(c.t.Context())
 		require.NoError(c.t, err)
 		c.write(time.Second)

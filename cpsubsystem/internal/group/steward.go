@@ -151,8 +151,7 @@ func (s *steward) driveReplica(now time.Time) (waiting bool) {
 	self, c := s.look()
 	r.endpoint.Route(c.routes())
 	if r.office == nil {
-		r.campaignIfBest(self, c, now)
-		return false
+		return r.campaignIfBest(self, c, now)
 	}
 	together := self.Durable && c.all(func(p peer) bool { return p.leaving })
 	frozen := s.allLeaving.read(together, now) < stopTogetherTime && together
