@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/group/store"
 )
 
 // Raft's own timers are slow, so that a busy machine keeps its leader, and serve
@@ -23,6 +25,11 @@ const (
 type position struct {
 	Term  uint64 `json:"term"`
 	Index uint64 `json:"index"`
+}
+
+func endOf(c *store.Copy) *position {
+	term, index := c.Last()
+	return &position{term, index}
 }
 
 // mostAdvanced returns the orphan with the best log, or the zero peer.
@@ -56,8 +63,7 @@ func (r *replica) orphaned(deadTerm uint64, now time.Time) *position {
 	if hopeful || r.raft.State() == raft.Leader {
 		return nil
 	}
-	term, index := r.copy.Last()
-	return &position{term, index}
+	return endOf(r.copy)
 }
 
 // campaignIfBest reports whether to look again soon: Raft announces a new leader

@@ -46,6 +46,9 @@ func (s *situation) explain() error {
 		if s.fault != nil {
 			return unavailable(reason + "; " + s.fault.Error())
 		}
+		if faulty := s.census.where(func(p peer) bool { return p.Faulty && slices.Contains(s.voters, p.Seat) }); len(faulty) > 0 {
+			return unavailable(reason + "; the voter at " + faulty[0].addr + " cannot write to its DataDir")
+		}
 		reason += "; mend the network or bring the others back, or if they and their data are gone for good, " +
 			"run `filbert recover` or call RecoverLocks"
 	}

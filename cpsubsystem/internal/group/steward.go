@@ -124,6 +124,9 @@ func (s *steward) self() peer {
 	}}
 	r := s.keeper.replica
 	if r == nil {
+		if c := s.keeper.copy; c != nil {
+			p.Orphan = endOf(c) // a recovery must not pass over a copy whose disk is full
+		}
 		return p
 	}
 	var deadTerm uint64
