@@ -46,12 +46,12 @@ type call struct {
 	turn    uint32 // which of the lease's extensions it is
 	ttl     time.Duration
 
-	lasting bool // it goes on until it is answered, with or without its caller
-	patient bool // its context has no deadline, so the client sets the limits
-	limit   moment
-	hurried bool // MaxWait is over
-	told    bool // giveUp was sent
-	gone    bool // nobody waits for it
+	lasting  bool          // it goes on until it is answered, with or without its caller
+	patience time.Duration // how long its caller waits for an answer; 0 leaves that to the context
+	limit    moment        // when that ends; tend works it out, so that a quick call reads no clock
+	hurried  bool          // MaxWait is over
+	told     bool          // giveUp was sent
+	gone     bool          // nobody waits for it
 
 	stage     stage
 	reply     reply
@@ -100,7 +100,7 @@ func (c *client) insist(ctx context.Context, cmd *state.Command) (reply, error) 
 	k := c.newCall(cmd)
 	k.lasting = true
 	if ctx.Err() != nil {
-		ctx, k.limit = context.Background(), c.now().add(grace)
+		ctx, k.patience = context.Background(), grace
 	}
 	return c.exchange(ctx, k, nil)
 }
@@ -117,14 +117,13 @@ func (c *client) exchange(ctx context.Context, k *call, maxWait <-chan time.Time
 	if err := ctx.Err(); err != nil && !k.lasting {
 		return reply{}, fmt.Errorf("%w: %w", base.ErrUnavailable, err)
 	}
-	now := c.now()
-	if _, bounded := ctx.Deadline(); !bounded {
-		k.patient, k.limit = true, min(k.limit, now.add(base.Patience))
+	if _, bounded := ctx.Deadline(); !bounded && k.patience == 0 {
+		k.patience = base.Patience
 	}
-	if err := c.submit(k, now); err != nil {
+	if err := c.submit(k); err != nil {
 		return reply{}, err
 	}
-	if c.await(ctx, k, now, maxWait) == giveUp {
+	if c.await(ctx, k, maxWait) == giveUp {
 		if err := c.leave(k, ctx.Err()); err != nil {
 			return reply{}, err
 		}
@@ -140,15 +139,15 @@ func (c *client) exchange(ctx context.Context, k *call, maxWait <-chan time.Time
 	return r, err
 }
 
-func (c *client) submit(k *call, now moment) error {
+func (c *client) submit(k *call) error {
 	c.mu.Lock()
-	if err := c.admit(k, now); err != nil {
+	if err := c.admit(k); err != nil {
 		c.unlock()
 		return err
 	}
 	c.stats.Commands++
 	c.enqueue(k)
-	c.wakeBy(now.add(tendEvery), now)
+	c.keepTending()
 	alone := !c.flight.open && c.waking.Load() == 0
 	c.unlock()
 	if alone {
@@ -157,7 +156,7 @@ func (c *client) submit(k *call, now moment) error {
 	return nil
 }
 
-func (c *client) admit(k *call, now moment) error {
+func (c *client) admit(k *call) error {
 	switch {
 	case c.closed:
 		return errStopped
@@ -166,7 +165,7 @@ func (c *client) admit(k *call, now moment) error {
 	case k.asksForLease():
 		return c.addLease(k)
 	case k.lease != nil:
-		return c.beginExtension(k, now)
+		return c.beginExtension(k)
 	default:
 		return nil
 	}
@@ -187,10 +186,19 @@ func (c *client) endInBackground(ticket uint64) {
 	c.ringBell()
 }
 
-func (c *client) await(ctx context.Context, k *call, began moment, maxWait <-chan time.Time) signal {
-	if ctx.Done() == nil && maxWait == nil {
-		return <-k.signal
+func (c *client) await(ctx context.Context, k *call, maxWait <-chan time.Time) signal {
+	if maxWait == nil {
+		if ctx.Done() == nil {
+			return <-k.signal
+		}
+		select {
+		case s := <-k.signal:
+			return s
+		case <-ctx.Done():
+			return giveUp
+		}
 	}
+	began := c.now()
 	for {
 		select {
 		case s := <-k.signal:
@@ -220,7 +228,7 @@ func (k *call) dismiss() {
 // withdraw marks a call as given up, and takes a request for a lease back.
 func (c *client) withdraw(k *call) {
 	if !k.gone && k.asksForLease() {
-		c.dropLease(k.lease)
+		c.leases.Remove(&k.lease.link)
 		if k.stage != queued {
 			c.endInBackground(k.lease.ticket)
 		}

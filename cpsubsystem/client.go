@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/group"
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
 	"github.com/filbertgrid/filbert/internal/transport"
 )
@@ -40,9 +41,8 @@ type client struct {
 	closed bool
 	queue  []*call
 	flight flight
-	woken  *call // finished, and told so by unlock
-	leases map[uint64]*Lease
-	peak   int // of len(leases)
+	woken  *call              // finished, and told so by unlock
+	leases index.Table[Lease] // granted or asked for, by ticket
 	stats  Stats
 
 	view    *group.State
@@ -53,6 +53,7 @@ type client struct {
 	pause   moment // send nothing before this
 	timer   *time.Timer
 	alarm   moment // what timer is set to
+	tending bool   // that is within tendEvery
 }
 
 // flight is the frame that is on its way.
@@ -76,7 +77,7 @@ func newClient(cfg Config, g *group.Group) *client {
 	c := &client{
 		transport: cfg.Transport, group: g, log: cfg.Logger, sessionTTL: cfg.SessionTTL, began: time.Now(),
 		late: make(chan reply, maxLateChanges), bell: make(chan struct{}, 1), work: workGate{idle: make(chan struct{}, 1)},
-		leases: map[uint64]*Lease{}, view: g.State(), timer: time.NewTimer(state.MaxTTL), alarm: never,
+		view: g.State(), timer: time.NewTimer(state.MaxTTL), alarm: never,
 	}
 	c.calls.New = func() any { return &call{signal: make(chan signal, 2)} }
 	c.buffers.New = func() any { return new([]byte) }
@@ -109,6 +110,6 @@ func (c *client) readStats() Stats {
 	c.mu.Lock()
 	defer c.unlock()
 	stats := c.stats
-	stats.Waiting = len(c.leases) - stats.Leases
+	stats.Waiting = c.leases.Len() - stats.Leases
 	return stats
 }

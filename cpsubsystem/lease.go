@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
 	"github.com/filbertgrid/filbert/internal/base"
 )
@@ -26,6 +27,7 @@ type Lease struct {
 	ended   ending
 	wait    *call // until it is granted
 	watch   *watch
+	link    index.Link[Lease]
 }
 
 // Fence numbers the grant.
@@ -105,9 +107,10 @@ func (l *Lease) giveUp() (why ending, lost bool) {
 	c := l.engine.client
 	c.mu.Lock()
 	defer c.unlock()
-	if c.holds(l, c.now()) {
-		c.endLease(l, unlocked)
+	if l.until != never { // tend sees to the others
+		c.holds(l, c.now())
 	}
+	c.endLease(l, unlocked)
 	if l.ended == unlocked || l.ended == stopped || l.bound {
 		return l.ended, false
 	}

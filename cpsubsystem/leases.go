@@ -2,7 +2,6 @@ package cpsubsystem
 
 import (
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
@@ -28,16 +27,8 @@ func (c *client) addLease(k *call) error {
 		return errStopping
 	}
 	k.lease.wait = k
-	c.leases[k.lease.ticket] = k.lease
-	c.peak = max(c.peak, len(c.leases))
+	c.leases.Add(&k.lease.link, k.lease, k.lease.ticket)
 	return nil
-}
-
-func (c *client) dropLease(l *Lease) {
-	delete(c.leases, l.ticket)
-	if state.Sparse(len(c.leases), c.peak) {
-		c.leases, c.peak = maps.Collect(maps.All(c.leases)), len(c.leases)
-	}
 }
 
 // beginLease hands k the lease that it was granted.
@@ -77,7 +68,7 @@ func (c *client) endLease(l *Lease, why ending) {
 		return
 	}
 	l.ended = why
-	c.dropLease(l)
+	c.leases.Remove(&l.link)
 	c.stats.Leases--
 	if why != unlocked && why != stopped && l.renewed {
 		c.stats.LostLeases++
@@ -110,8 +101,8 @@ func (c *client) setTimer(l *Lease) {
 
 // beginExtension shortens the lease to what k asks for, in case the group
 // applies k and the answer is lost.
-func (c *client) beginExtension(k *call, now moment) error {
-	l := k.lease
+func (c *client) beginExtension(k *call) error {
+	l, now := k.lease, c.now()
 	if !c.holds(l, now) {
 		return fmt.Errorf("%w: %s", base.ErrNotHeld, l.ended)
 	}

@@ -2,6 +2,7 @@ package cpsubsystem
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,15 @@ import (
 	"github.com/filbertgrid/filbert/internal/transport"
 )
 
-// maxBatchBytes leaves room in an entry for the headers.
-const maxBatchBytes = group.MaxEntry - 1<<10
+const (
+	// maxBatchBytes leaves room in an entry for the headers.
+	maxBatchBytes = group.MaxEntry - 1<<10
+
+	// A round of Raft costs as much as a hundred commands. A member that has just
+	// had many answers is about to send again, so the next batch waits for it.
+	busyAnswerBytes = 128
+	maxLinger       = time.Millisecond
+)
 
 // reign is one spell as leader. It keeps one batch in Raft at a time, and the
 // frames that arrive meanwhile make up the next. It has no goroutine: a batch
@@ -35,6 +43,8 @@ type reign struct {
 	due      state.Time // when one is needed even without frames
 	alarm    state.Time // what timer is set to
 	timer    *time.Timer
+	awaited  []base.MemberID // the busy members of the last batch, until they send
+	linger   state.Time      // how long to wait for them
 }
 
 func startReign(lead *group.Lead, t *transport.Transport, wall func() time.Time, batches *atomic.Uint64) *reign {
@@ -77,12 +87,14 @@ func (r *reign) add(from base.MemberID, frame []byte) bool {
 		return false
 	}
 	r.frames = state.AppendFrame(r.frames, from, frame)
+	r.awaited = slices.DeleteFunc(r.awaited, func(id base.MemberID) bool { return id == from })
 	r.advance()
 	return true
 }
 
 // applied answers a batch of this reign, and starts the next.
 func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
+	r.expect(deliveries)
 	for i := range deliveries {
 		r.report = sendReport(r.transport, r.lead.Group(), &deliveries[i], r.report)
 	}
@@ -91,6 +103,19 @@ func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
 	r.proposed, r.due = r.over(), due
 	r.advance()
 }
+
+func (r *reign) expect(deliveries []state.Delivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.awaited, r.linger = r.awaited[:0], r.now().Add(maxLinger)
+	for i := range deliveries {
+		if len(deliveries[i].Answers) >= busyAnswerBytes {
+			r.awaited = append(r.awaited, deliveries[i].To)
+		}
+	}
+}
+
+func (r *reign) now() state.Time { return r.from.Add(time.Since(r.began)) }
 
 func (r *reign) ring() {
 	r.mu.Lock()
@@ -104,11 +129,16 @@ func (r *reign) advance() {
 	if r.proposed {
 		return
 	}
-	now := r.from.Add(time.Since(r.began))
-	if len(r.frames) == 0 && now < r.due {
-		if r.due < r.alarm {
-			r.alarm = r.due
-			r.timer.Reset(r.due.Sub(now))
+	now, start := r.now(), r.due
+	if len(r.frames) > 0 {
+		if start = min(start, r.linger); len(r.awaited) == 0 {
+			start = now
+		}
+	}
+	if now < start {
+		if start < r.alarm {
+			r.alarm = start
+			r.timer.Reset(start.Sub(now))
 		}
 		return
 	}

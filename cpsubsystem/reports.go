@@ -108,7 +108,7 @@ func (c *client) takeDecision(k *call) {
 	case state.OK:
 		c.beginLease(k)
 	default:
-		c.dropLease(k.lease)
+		c.leases.Remove(&k.lease.link)
 		c.stats.Refusals++
 	}
 	c.finish(k)
@@ -122,8 +122,11 @@ func (c *client) takeNotices(p *state.Report) {
 	}
 	for _, n := range p.Notices[min(s.heard-p.Earlier, uint64(len(p.Notices))):] {
 		s.heard++
-		switch l := c.leases[n.Ticket]; {
-		case l == nil:
+		link := c.leases.First(n.Ticket)
+		if link == nil {
+			continue
+		}
+		switch l := link.Item; {
 		case l.wait != nil:
 			l.wait.reply.Answer = state.Answer{Status: n.Status, Fence: n.Fence, Deadline: n.Deadline}
 			c.takeDecision(l.wait)

@@ -50,17 +50,28 @@ func (c *client) wakeBy(at, now moment) {
 	}
 }
 
+func (c *client) keepTending() {
+	if !c.tending {
+		now := c.now()
+		c.wakeBy(now.add(tendEvery), now)
+		c.tending = true
+	}
+}
+
 // tend ends what has run out of time, and asks for the frames that are due.
 func (c *client) tend() {
 	c.mu.Lock()
 	defer c.unlock()
 	now := c.now()
-	c.alarm = never
+	c.alarm, c.tending = never, false
 	c.checkSession(now)
 
 	c.queue = slices.DeleteFunc(c.queue, (*call).abandoned)
 	for _, calls := range [][]*call{c.flight.calls, c.queue} {
 		for _, k := range calls {
+			if k.patience > 0 {
+				k.limit = min(k.limit, now.add(k.patience))
+			}
 			if now >= k.limit {
 				k.dismiss()
 			}
@@ -71,14 +82,14 @@ func (c *client) tend() {
 	}
 	c.tendLeases(now)
 	if c.flight.open || len(c.queue) > 0 || c.ask {
-		c.wakeBy(now.add(tendEvery), now)
+		c.keepTending()
 	}
 }
 
 // tendLeases renews the session while there is a lease or a wait. A member
 // that has neither is silent.
 func (c *client) tendLeases(now moment) {
-	if len(c.leases) == 0 || c.session.id == 0 {
+	if c.leases.Len() == 0 || c.session.id == 0 {
 		return
 	}
 	renewal := c.session.anchor.sent.add(c.sessionTTL / renewalsPerTTL)
@@ -91,8 +102,8 @@ func (c *client) tendLeases(now moment) {
 		c.wakeBy(c.session.until, now)
 	}
 	if now.sub(renewal) >= base.Patience {
-		for _, l := range c.leases {
-			if l.wait != nil && l.wait.stage == parked && l.wait.patient {
+		for _, l := range c.leases.Items() {
+			if l.wait != nil && l.wait.stage == parked && l.wait.patience > 0 {
 				l.wait.dismiss()
 			}
 		}
@@ -126,7 +137,7 @@ func (c *client) nextFrame() *[]byte {
 		return nil
 	}
 	now := c.now()
-	c.wakeBy(now.add(tendEvery), now)
+	c.keepTending()
 	if c.view.Leader == 0 || now < c.pause {
 		return nil
 	}
@@ -204,5 +215,5 @@ func (c *client) linkChanged(id base.MemberID, up bool) {
 
 // catchUp asks for the answer and the notices that may have been lost.
 func (c *client) catchUp() {
-	c.ask, c.pause = c.ask || c.flight.open || len(c.leases) > 0, 0
+	c.ask, c.pause = c.ask || c.flight.open || c.leases.Len() > 0, 0
 }

@@ -36,7 +36,7 @@ func (c *client) checkSession(now moment) {
 	}
 	c.session.lapsed = true
 	lost := 0
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		if l.wait == nil && l.renewed {
 			c.forfeit(l, lapsedSession)
 			lost++
@@ -53,7 +53,7 @@ func (c *client) dropIdleSession(now moment) {
 	if c.session.id == 0 || now.sub(c.session.anchor.sent) < state.Remembered/2 {
 		return
 	}
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		if l.wait == nil || l.wait.stage == parked {
 			return
 		}
@@ -66,7 +66,7 @@ func (c *client) dropIdleSession(now moment) {
 // certainly had no effect.
 func (c *client) loseSession(why ending, unapplied bool) {
 	c.session = session{}
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		switch k := l.wait; {
 		case k == nil:
 			c.forfeit(l, why)
@@ -95,8 +95,8 @@ func (c *client) loseSession(why ending, unapplied bool) {
 
 // askAgain queues a call whose wait has ended with nothing granted.
 func (c *client) askAgain(k *call) {
-	if k.limit = never; k.patient {
-		k.limit = c.now().add(base.Patience)
+	if !k.hurried {
+		k.limit = never
 	}
 	c.enqueue(k)
 }

@@ -57,7 +57,7 @@ func (c *client) refuseLeases() {
 	c.mu.Lock()
 	defer c.unlock()
 	c.work.refusing.Store(true)
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		if k := l.wait; k != nil {
 			k.dismiss()
 			c.withdraw(k)
@@ -69,7 +69,7 @@ func (c *client) refuseLeases() {
 func (c *client) forfeitAll() bool {
 	c.mu.Lock()
 	defer c.unlock()
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		c.forfeit(l, stopped)
 	}
 	return len(c.queue)+len(c.flight.calls) > 0
@@ -80,7 +80,7 @@ func (c *client) close() {
 	c.mu.Lock()
 	defer c.unlock()
 	c.closed = true
-	for _, l := range c.leases {
+	for _, l := range c.leases.Items() {
 		c.endLease(l, stopped)
 	}
 	for _, k := range append(c.flight.calls, c.queue...) {

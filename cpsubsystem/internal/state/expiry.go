@@ -63,7 +63,7 @@ func (m *Machine) expireSessions() {
 func (m *Machine) endRequests(lapsed map[uint64]bool) {
 	for _, g := range m.grantsWhere(func(g *grant) bool { return lapsed[g.session] && g.deadline == 0 }) {
 		switch {
-		case m.requests.items[g.ticket] == nil: // an upgrade, which went with its read lock
+		case m.request(g.ticket) == nil: // an upgrade, which went with its read lock
 		case g.waiting():
 			m.revoke(g, Again)
 		default:
@@ -124,7 +124,7 @@ func (d *deadlines) Pop() any {
 	last := len(*d) - 1
 	g := (*d)[last]
 	g.slot, (*d)[last] = 0, nil
-	if *d = (*d)[:last]; Sparse(last, cap(*d)) {
+	if *d = (*d)[:last]; sparse(last, cap(*d)) {
 		*d = append(deadlines(nil), *d...)
 	}
 	return g

@@ -2,9 +2,11 @@ package state
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"time"
 
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
 	"github.com/filbertgrid/filbert/internal/base"
 )
 
@@ -16,6 +18,7 @@ type lock struct {
 	changed          bool // it is in Machine.changed
 	capacity, used   int64
 	holders, waiters line
+	link             index.Link[lock]
 }
 
 // ticket names a request for good, whichever session its member has by now.
@@ -39,6 +42,7 @@ type grant struct {
 	entry    *binding
 	places   []place // one for each lock
 	only     [1]place
+	link     index.Link[grant]
 }
 
 func (g *grant) waiting() bool { return g.fence == 0 }
@@ -47,9 +51,36 @@ func (g *grant) size() int64 { return int64(grantBytes + len(g.owner) + placeByt
 
 func bySerial(a, b *grant) int { return cmp.Compare(a.serial, b.serial) }
 
+func (m *Machine) lockNamed(name string) *lock {
+	for link := m.locks.First(maphash.String(m.seed, name)); link != nil; link = link.Next() {
+		if link.Item.name == name {
+			return link.Item
+		}
+	}
+	return nil
+}
+
+func (t ticket) hash() uint64 { return uint64(t.member) + t.number }
+
+func (m *Machine) request(id ticket) *grant {
+	for link := m.requests.First(id.hash()); link != nil; link = link.Next() {
+		if link.Item.ticket == id {
+			return link.Item
+		}
+	}
+	return nil
+}
+
+func (m *Machine) removeLock(l *lock) {
+	m.locks.Remove(&l.link)
+	m.bytes -= int64(lockBytes + len(l.name))
+	m.spareLocks.keep(l)
+}
+
 func (m *Machine) addLock(name string, kind Kind, capacity int64) *lock {
-	l := &lock{name: name, kind: kind, capacity: capacity}
-	m.locks.put(name, l)
+	l := m.spareLocks.take()
+	l.name, l.kind, l.capacity = name, kind, capacity
+	m.locks.Add(&l.link, l, maphash.String(m.seed, name))
 	m.bytes += int64(lockBytes + len(name))
 	return l
 }
@@ -63,7 +94,7 @@ func (m *Machine) addGrant(g *grant, locks ...*lock) {
 		g.places[i] = place{grant: g, lock: l}
 	}
 	if g.ticket.number != 0 {
-		m.requests.put(g.ticket, g)
+		m.requests.Add(&g.link, g, g.ticket.hash())
 	}
 	m.bytes += g.size()
 }
@@ -121,7 +152,7 @@ func (m *Machine) remove(g *grant) {
 	m.leaveLines(g)
 	m.unschedule(g)
 	if g.ticket.number != 0 {
-		m.requests.remove(g.ticket)
+		m.requests.Remove(&g.link)
 	}
 	if g.entry != nil {
 		m.unbind(g)
@@ -140,12 +171,7 @@ func (m *Machine) revoke(g *grant, why Status) {
 
 // grantsWhere returns the grants and waits that match, oldest first.
 func (m *Machine) grantsWhere(matches func(*grant) bool) []*grant {
-	var grants []*grant
-	for _, g := range m.requests.items {
-		if matches(g) {
-			grants = append(grants, g)
-		}
-	}
+	grants := slices.DeleteFunc(m.requests.Items(), func(g *grant) bool { return !matches(g) })
 	slices.SortFunc(grants, bySerial)
 	return grants
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 )
@@ -32,7 +33,12 @@ func (m *Machine) holderFor(id holderID) *holder {
 
 func (m *Machine) keyLock(mapName, key string) *lock {
 	m.name = append(append(append(m.name[:0], mapName...), keySeparator...), key...)
-	return m.locks.items[string(m.name)]
+	for link := m.locks.First(maphash.Bytes(m.seed, m.name)); link != nil; link = link.Next() {
+		if link.Item.name == string(m.name) {
+			return link.Item
+		}
+	}
+	return nil
 }
 
 // keyOf returns the grant by which c's holder has the lock, or nil.

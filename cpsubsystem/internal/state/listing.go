@@ -39,7 +39,7 @@ func DecodeQuery(b []byte) (Query, error) {
 func (m *Machine) List(q Query) Answer {
 	var a Answer
 	bytes := 0
-	for i, l := range m.firstLocks(q, min(q.Limit, len(m.locks.items))+1) {
+	for i, l := range m.firstLocks(q, min(q.Limit, m.locks.Len())+1) {
 		if i == q.Limit || bytes > maxPageBytes {
 			a.Names = []string{l.name}
 			break
@@ -64,8 +64,8 @@ func (m *Machine) firstLocks(q Query, n int) []*lock {
 		kept = kept[:min(n, len(kept))]
 	}
 	trimmed := false
-	for name, l := range m.locks.items {
-		if name < q.From || !strings.HasPrefix(name, q.Prefix) || trimmed && name > kept[n-1].name {
+	for _, l := range m.locks.Items() {
+		if name := l.name; name < q.From || !strings.HasPrefix(name, q.Prefix) || trimmed && name > kept[n-1].name {
 			continue
 		}
 		if q.Holds && (l.holders.first == nil || l.holders.first.grant.holder() == nil) {

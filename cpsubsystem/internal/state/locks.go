@@ -30,7 +30,7 @@ func (m *Machine) acquire(s *session, id ticket, c *Command, a *Answer) Status {
 			m.found[i] = m.addLock(strings.Clone(c.Names[i]), c.Kind, c.Capacity)
 		}
 	}
-	g := new(grant)
+	g := m.spareGrants.take()
 	*g = request
 	m.addGrant(g, m.found...)
 	if status == Queued {
@@ -43,7 +43,7 @@ func (m *Machine) acquire(s *session, id ticket, c *Command, a *Answer) Status {
 }
 
 func (m *Machine) inUse(id ticket) bool {
-	return m.requests.items[id] != nil || m.pins.items[id] != nil
+	return m.request(id) != nil || m.pins.items[id] != nil
 }
 
 // examine looks the request's locks up into m.found, and says whether it can
@@ -51,7 +51,7 @@ func (m *Machine) inUse(id ticket) bool {
 func (m *Machine) examine(g *grant, c *Command, a *Answer) Status {
 	m.found = m.found[:0]
 	for _, name := range c.Names {
-		l := m.locks.items[name]
+		l := m.lockNamed(name)
 		m.found = append(m.found, l)
 		switch {
 		case l == nil:
@@ -77,7 +77,7 @@ func (m *Machine) examine(g *grant, c *Command, a *Answer) Status {
 }
 
 func (m *Machine) prepareUpgrade(g *grant, c *Command) Status {
-	reader := m.requests.items[ticket{g.ticket.member, c.Upgrades}]
+	reader := m.request(ticket{g.ticket.member, c.Upgrades})
 	if reader == nil || reader.waiting() || len(reader.places) > 1 || reader.places[0].lock.name != c.Names[0] {
 		return NotHeld
 	}
@@ -150,11 +150,10 @@ func (m *Machine) serveWaiters() {
 		}
 		l.changed, m.changed[i] = false, nil
 		if l.holders.size == 0 && l.waiters.size == 0 {
-			m.locks.remove(l.name)
-			m.bytes -= int64(lockBytes + len(l.name))
+			m.removeLock(l)
 		}
 	}
-	if m.changed = m.changed[:0]; Sparse(0, cap(m.changed)) {
+	if m.changed = m.changed[:0]; sparse(0, cap(m.changed)) {
 		m.changed = nil
 	}
 }
@@ -172,9 +171,10 @@ func (g *grant) isNext() bool {
 // end gives a request up, whatever has become of it. So it is safe to repeat,
 // and a cancel that crosses its grant releases that grant.
 func (m *Machine) end(id ticket, a *Answer) Status {
-	if g := m.requests.items[id]; g != nil {
+	if g := m.request(id); g != nil {
 		m.reportRemoval(g, a)
 		m.remove(g)
+		m.spareGrants.keep(g)
 		return OK
 	}
 	if p := m.pins.items[id]; p != nil {
@@ -186,7 +186,7 @@ func (m *Machine) end(id ticket, a *Answer) Status {
 }
 
 func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
-	g := m.requests.items[id]
+	g := m.request(id)
 	if g == nil || g.waiting() {
 		return NotHeld
 	}
@@ -215,7 +215,7 @@ func (m *Machine) prolong(c *Command) Status {
 
 // findGrant returns the lock's latest grant that matches, or nil.
 func (m *Machine) findGrant(name string, matches func(*grant) bool) *grant {
-	if l := m.locks.items[name]; l != nil {
+	if l := m.lockNamed(name); l != nil {
 		return l.holders.latest(matches)
 	}
 	return nil
@@ -240,7 +240,7 @@ func (m *Machine) unlock(c *Command, a *Answer) Status {
 func (m *Machine) info(c *Command, a *Answer) Status {
 	var chosen *lock
 	for _, name := range c.Names {
-		if l := m.locks.items[name]; l != nil && (chosen == nil || chosen.holders.size == 0 && l.holders.size > 0) {
+		if l := m.lockNamed(name); l != nil && (chosen == nil || chosen.holders.size == 0 && l.holders.size > 0) {
 			chosen = l
 		}
 	}

@@ -1,6 +1,9 @@
 package state
 
 import (
+	"hash/maphash"
+
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
 	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/wire"
 )
@@ -29,12 +32,16 @@ type Machine struct {
 	serial uint64     // orders the grants
 
 	sessions  table[uint64, *session]
-	locks     table[string, *lock]
-	requests  table[ticket, *grant] // the grants and waits that a member asked for
+	locks     index.Table[lock]
+	requests  index.Table[grant] // the grants and waits that a member asked for
 	pins      table[ticket, *pin]
 	holders   table[holderID, *holder]
 	counters  table[string, *counter]
 	deadlines deadlines
+
+	seed        maphash.Seed
+	spareLocks  spares[lock]
+	spareGrants spares[grant]
 
 	bytes, maxBytes int64
 	sessionsDue     Time // no session lapses or is forgotten before this
@@ -51,7 +58,9 @@ type Machine struct {
 }
 
 // New returns an empty machine.
-func New() *Machine { return &Machine{maxBytes: MaxBytes, sessionsDue: Never} }
+func New() *Machine {
+	return &Machine{maxBytes: MaxBytes, sessionsDue: Never, seed: maphash.MakeSeed()}
+}
 
 // Now is the stamp of the latest batch.
 func (m *Machine) Now() Time { return m.now }
@@ -75,7 +84,7 @@ type Size struct {
 
 // Size counts what the machine holds.
 func (m *Machine) Size() Size {
-	return Size{len(m.locks.items), len(m.counters.items), len(m.sessions.items), m.bytes}
+	return Size{m.locks.Len(), len(m.counters.items), len(m.sessions.items), m.bytes}
 }
 
 func (m *Machine) full() bool { return m.bytes >= m.maxBytes }

@@ -103,9 +103,9 @@ func TestLocksAgreeWithASimpleModel(t *testing.T) {
 				passInBoth(w, m, pick(random, 0, 0, 0, member))
 			}
 
-			require.Len(t, w.m.requests.items, len(m.requests), "seed %d, step %d", seed, step)
+			require.Len(t, w.m.requests.Items(), len(m.requests), "seed %d, step %d", seed, step)
 			for _, r := range m.requests {
-				g := w.m.requests.items[ticket{r.member, r.Ticket}]
+				g := w.m.request(ticket{r.member, r.Ticket})
 				if g == nil || g.waiting() == r.granted || g.deadline != r.deadline {
 					require.Failf(t, "they differ", "seed %d, step %d: model %+v, machine %+v", seed, step, r, g)
 				}
@@ -196,7 +196,8 @@ func TestACopyFromASnapshotStaysTheSame(t *testing.T) {
 }
 
 func checkInvariants(t *testing.T, m *Machine) {
-	for name, l := range m.locks.items {
+	for _, l := range m.locks.Items() {
+		name := l.name
 		require.Positive(t, l.holders.size+l.waiters.size, "lock %s is free and takes memory", name)
 		require.False(t, l.waiters.first != nil && l.waiters.first.grant.isNext(), "a waiter for %s was passed over", name)
 

@@ -87,7 +87,7 @@ func (r *restorer) grant() {
 	}
 	r.m.addGrant(g, locks...)
 	if r.Bool() {
-		g.upgrades = r.m.requests.items[r.ticket()]
+		g.upgrades = r.m.request(r.ticket())
 		r.require(g.waiting() && g.upgrades != nil && g.upgrades != g)
 	}
 	if g.waiting() {
@@ -112,7 +112,7 @@ func (r *restorer) locks() []*lock {
 
 	locks := make([]*lock, len(names))
 	for i, name := range names {
-		if locks[i] = r.m.locks.items[name]; locks[i] == nil {
+		if locks[i] = r.m.lockNamed(name); locks[i] == nil {
 			locks[i] = r.m.addLock(name, kind, capacity)
 		}
 	}

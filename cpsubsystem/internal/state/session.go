@@ -89,7 +89,7 @@ func (s *session) confirmNotices(heard uint64) {
 	}
 	n := int(min(heard-s.heard, uint64(len(s.notices))))
 	s.heard += uint64(n)
-	if s.notices = slices.Delete(s.notices, 0, n); Sparse(len(s.notices), cap(s.notices)) {
+	if s.notices = slices.Delete(s.notices, 0, n); sparse(len(s.notices), cap(s.notices)) {
 		s.notices = append([]Notice(nil), s.notices...)
 	}
 }

@@ -36,7 +36,7 @@ func (m *Machine) Snapshot() []byte {
 }
 
 func (m *Machine) allGrants() []*grant {
-	grants := slices.AppendSeq(make([]*grant, 0, len(m.locks.items)), maps.Values(m.requests.items))
+	grants := m.requests.Items()
 	for _, h := range m.holders.items {
 		for p := h.keys.first; p != nil; p = p.next {
 			grants = append(grants, p.grant)

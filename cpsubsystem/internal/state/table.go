@@ -18,16 +18,38 @@ func (t *table[K, V]) put(key K, value V) {
 
 func (t *table[K, V]) remove(key K) {
 	delete(t.items, key)
-	if Sparse(len(t.items), t.peak) {
+	if sparse(len(t.items), t.peak) {
 		smaller := make(map[K]V, len(t.items))
 		maps.Copy(smaller, t.items)
 		t.items, t.peak = smaller, len(smaller)
 	}
 }
 
-// Sparse reports whether a collection has shrunk so far below its peak that
+// sparse reports whether a collection has shrunk so far below its peak that
 // copying it is worth the time.
-func Sparse(size, peak int) bool { return peak > 4096 && size < peak/8 }
+func sparse(size, peak int) bool { return peak > 4096 && size < peak/8 }
+
+// spares keeps some ended items for use again, which spares the collector of
+// the host's heap.
+type spares[T any] []*T
+
+func (s *spares[T]) keep(item *T) {
+	const most = 1024
+	if len(*s) < most {
+		var empty T
+		*item, *s = empty, append(*s, item)
+	}
+}
+
+func (s *spares[T]) take() *T {
+	last := len(*s) - 1
+	if last < 0 {
+		return new(T)
+	}
+	item := (*s)[last]
+	*s = (*s)[:last]
+	return item
+}
 
 // line is a list of grants in the order they joined it.
 type line struct {
