@@ -102,12 +102,12 @@ func (s *Store) nextDue(m *mapPart, now, retry int64, r *Record) bool {
 }
 
 // Forget drops the tombstones that arrived before a time, then the oldest of
-// each map until they take no more than keepBytes, and the claims that have lapsed.
-func (s *Store) Forget(before, keepBytes, now int64) {
+// each map until no more than a share of their bytes is left, and the claims that
+// have lapsed.
+func (s *Store) Forget(before int64, share float64, now int64) {
 	if s.totals.Tombstones == 0 && s.totals.Claims == 0 {
 		return
 	}
-	share := min(1, float64(keepBytes)/float64(max(s.totals.TombstoneBytes, 1)))
 	for _, m := range s.maps {
 		totals := m.totals()
 		keep := int64(share * float64(totals.TombstoneBytes))

@@ -1,0 +1,237 @@
+package imap
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/internal/transport"
+	"github.com/filbertgrid/filbert/listeners"
+)
+
+var errSuperseded = errors.New("filbert: a newer partition table has been claimed")
+
+// coordinator is this member's part in making tables, whoever publishes them.
+type coordinator struct {
+	*member
+	replicas *replicas
+	hub      *listeners.Hub
+	inbox    *inbox
+	emptied  *emptied
+	lost     atomic.Uint64 // partitions
+
+	mu        sync.Mutex
+	side      side
+	claimedAt time.Time
+	leaving   bool
+	// paused is set when the member finds that it was not running, and checking by
+	// the next claim. The table of that claim ends both.
+	paused, checking bool
+}
+
+func newCoordinator(m *member, rs *replicas, hub *listeners.Hub) *coordinator {
+	c := &coordinator{
+		member: m, replicas: rs, hub: hub, paused: true,
+		inbox:   &inbox{member: m, replicas: rs, senders: map[base.MemberID]*sender{}},
+		emptied: &emptied{member: m, wake: newSignal()},
+		side:    side{self: m.self, shunned: map[base.MemberID]bool{}, refusing: map[base.MemberID]time.Time{}},
+	}
+	transport.HandleJSON(m.Transport, methodClaim, c.claim)
+	transport.HandleJSON(m.Transport, methodReport, c.report)
+	transport.HandleJSON(m.Transport, methodPublish, c.install)
+	transport.HandleJSON(m.Transport, methodNudge, c.nudged)
+	return c
+}
+
+type claim struct {
+	Epoch   partition.Epoch
+	Members []base.MemberID
+}
+
+type promise struct {
+	Follows  bool            // the publisher is the oldest that this member sees
+	Promised partition.Epoch // the claim's, unless a higher one came before
+}
+
+// claim promises an epoch to the publisher, and answers once none of this
+// member's partitions is between two members of the claim.
+func (c *coordinator) claim(ctx context.Context, from base.MemberID, q claim) (promise, error) {
+	answer := c.promise(from, q.Epoch)
+	for answer.Follows && answer.Promised == q.Epoch && c.streams.handingOver(q.Members) {
+		if partition.Epoch(c.promised.Load()) != q.Epoch || !sleep(ctx, time.Millisecond) {
+			return promise{}, errSuperseded
+		}
+	}
+	return answer, c.ctx.Err()
+}
+
+func (c *coordinator) promise(from base.MemberID, epoch partition.Epoch) promise {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.look(); !c.side.follows(from) {
+		return promise{}
+	}
+	if promised := partition.Epoch(c.promised.Load()); epoch <= promised {
+		return promise{Follows: true, Promised: promised.Next(from)}
+	}
+	c.promised.Store(uint64(epoch))
+	c.tableNeeded.Store(false)
+	c.claimedAt, c.checking = time.Now(), true
+	// Taking each lock also waits out a hand-over that began under the old promise.
+	c.replicas.each(func(r *replica) { r.pausing = false })
+	return promise{Follows: true, Promised: epoch}
+}
+
+// look brings the side up to date with the view.
+func (c *coordinator) look() {
+	if c.side.update(c.Members.View()) {
+		c.needTable()
+	}
+}
+
+func (c *coordinator) current(epoch partition.Epoch) error {
+	if partition.Epoch(c.promised.Load()) != epoch {
+		return errSuperseded
+	}
+	return c.ctx.Err()
+}
+
+type holdings struct {
+	partition.Report
+	// Known are the members of its last table, and those that were missing from
+	// it with the time since when. Nil if it has had no table.
+	Known map[base.MemberID]int64
+}
+
+func (c *coordinator) report(_ context.Context, _ base.MemberID, epoch partition.Epoch) (holdings, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.current(epoch); err != nil {
+		return holdings{}, err
+	}
+	answer := holdings{Report: partition.Report{Member: c.self, Leaving: c.leaving}}
+	c.replicas.each(func(r *replica) {
+		if holding := r.report(epoch); holding.Role != partition.None {
+			answer.Holdings = append(answer.Holdings, holding)
+		}
+	})
+	if table := c.table.Load(); table != nil {
+		answer.Known = map[base.MemberID]int64{}
+		for _, id := range table.Members {
+			answer.Known[id] = store.Never
+		}
+		for id, since := range table.Missing {
+			answer.Known[id] = since
+		}
+	}
+	return answer, nil
+}
+
+func (c *coordinator) install(_ context.Context, _ base.MemberID, table partition.Table) (struct{}, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.current(table.Epoch); err != nil {
+		return struct{}{}, err
+	}
+	c.table.Store(&table)
+	now := c.now()
+	var primaries [partition.Count]base.MemberID
+	var emptied []byte
+	c.replicas.each(func(r *replica) {
+		if primaries[r.number] = table.Placements[r.number].Primary; r.install(&table, now) {
+			emptied = append(emptied, r.number)
+		}
+	})
+	if c.paused && c.checking {
+		c.paused = false
+		c.trustedUntil.Store(store.After(now, longestUnnoticedPause))
+	}
+	c.streams.keep(table.Members)
+	c.inbox.keep(table.Members)
+	c.hub.Route(primaries)
+	c.wakeMover.raise()
+	c.wakeEvictor.raise()
+	c.emptied.add(emptied)
+	if len(emptied) > 0 && !table.First && !c.leaving {
+		c.lost.Add(uint64(len(emptied)))
+		c.Logger.Warn("filbert: no complete copy of some partitions is within reach; their entries are lost, unless the members that held them return",
+			"partitions", len(emptied), "members", len(table.Members))
+	}
+	return struct{}{}, nil
+}
+
+// nudged takes a member's request for a table, and says whether this one is its publisher.
+func (c *coordinator) nudged(_ context.Context, from base.MemberID, promised partition.Epoch) (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.side.shunned, from)
+	if c.look(); len(c.side.members) == 0 || c.side.members[0] != c.self || !slices.Contains(c.side.members, from) {
+		return false, nil
+	}
+	// With an older promise, it has yet to see the claim that will serve it.
+	if promised >= partition.Epoch(c.promised.Load()) {
+		c.needTable()
+	}
+	return true, nil
+}
+
+// leave has the coming tables give this member nothing. It returns the last epoch that may.
+func (c *coordinator) leave() partition.Epoch {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.leaving = true
+	c.needTable()
+	return partition.Epoch(c.promised.Load())
+}
+
+// close drops every copy, and moves the replicas past any epoch that could invite them.
+func (c *coordinator) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.replicas.each(func(r *replica) {
+		r.drop()
+		r.epoch = 0
+	})
+	c.streams.keep(nil)
+}
+
+// emptied tells Config.Emptied of the partitions that began empty.
+type emptied struct {
+	*member
+	wake signal
+
+	mu         sync.Mutex
+	partitions []byte
+}
+
+func (e *emptied) add(partitions []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.partitions = append(e.partitions, partitions...); len(partitions) > 0 {
+		e.wake.raise()
+	}
+}
+
+func (e *emptied) run() {
+	var in [partition.Count]bool
+	for wait := forever; e.wake.wait(e.ctx, wait); {
+		e.mu.Lock()
+		for _, p := range e.partitions {
+			in[p] = true
+		}
+		e.partitions = nil
+		e.mu.Unlock()
+		if err := e.Emptied(e.ctx, func(key string) bool { return in[partition.Of(key)] }); err != nil {
+			e.Logger.Debug("filbert: entries could not be rewritten from their locks yet", "error", err)
+			wait = time.Second
+		} else {
+			wait, in = forever, [partition.Count]bool{}
+		}
+	}
+}

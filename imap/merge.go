@@ -1,0 +1,108 @@
+package imap
+
+import (
+	"bytes"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/internal/wire"
+	"github.com/filbertgrid/filbert/listeners"
+)
+
+const (
+	mergesAtOnce = 16
+	mergeAgain   = 100 * time.Millisecond
+)
+
+// mergeStrays sends each copy of a branch that lost to its partition's primary.
+func mergeStrays(rt *router, rs *replicas) {
+	for wait := forever; rt.wakeMerger.wait(rt.ctx, wait); {
+		var merges errgroup.Group
+		merges.SetLimit(mergesAtOnce)
+		for _, r := range rs {
+			merges.Go(func() error { return r.mergeAway(rt) })
+		}
+		if wait = forever; merges.Wait() != nil {
+			wait = mergeAgain
+		}
+		rt.noteProgress()
+	}
+}
+
+// mergeAway drops a stray copy once the primary's followers too have all of it.
+// It takes the lock for one chunk at a time.
+func (r *replica) mergeAway(rt *router) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	q := outgoing{op: opMerge, partition: r.number, flags: firstChunk}
+	var cursor *store.Cursor
+	for branch, more := r.branch, true; r.role == partition.Stray && r.branch == branch; q.flags = 0 {
+		if !more {
+			r.drop()
+			break
+		}
+		if cursor == nil {
+			cursor = r.store.Cursor()
+		}
+		q.value = q.value[:0]
+		more = r.store.Walk(cursor, chunkBytes, func(name []byte, record *store.Record) {
+			q.value = record.Append(wire.AppendBytes(q.value, name))
+		})
+		if len(q.value) > 0 {
+			r.mu.Unlock()
+			a, err := rt.do(rt.ctx, &q)
+			r.mu.Lock()
+			if err = failure(&a, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *replica) merge(now int64, q *incoming, out *result) {
+	if q.flags&firstChunk != 0 {
+		r.changeJournal(r.journal.Merging)
+	}
+	var theirs store.Record
+	for in := wire.NewReader(q.value); in.Len() > 0; {
+		a := r.access(in.Bytes(), now)
+		if theirs.Read(&in); in.Err() != nil {
+			out.fail(in.Err())
+			return
+		}
+		if theirs.Kind != store.Claim {
+			r.mergeRecord(&a, &theirs)
+		}
+	}
+}
+
+func (r *replica) mergeRecord(a *access, theirs *store.Record) {
+	if theirs.Kind == store.Plain && theirs.Deadline != 0 && theirs.Deadline <= a.now {
+		*theirs = theirs.Remains()
+	}
+	var ours store.Record
+	r.find(a, theirs.Key, &ours)
+	winner, loser := &ours, theirs
+	if theirs.Beats(&ours) {
+		winner, loser = theirs, &ours
+	}
+	var kind listeners.Kind
+	switch {
+	case loser.Live() && (!winner.Live() || !bytes.Equal(winner.Value, loser.Value)):
+		kind = listeners.Merged
+	case winner == &ours:
+		return
+	case ours.Live():
+		kind = listeners.Updated
+	case theirs.Live():
+		kind = listeners.Added
+	}
+	r.change(a, kind, loser, winner)
+	if winner == theirs {
+		r.overtakeLoad(a, theirs.Key)
+	}
+}

@@ -1,0 +1,157 @@
+package imap
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/membership"
+	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/internal/transport"
+)
+
+const (
+	stepTimeout   = 5 * time.Second
+	firstRetry    = 2 * time.Millisecond
+	slowestRetry  = 100 * time.Millisecond
+	foundersGrace = 3 * time.Second
+	// While partitions move, tables show the progress this often.
+	progressEvery = time.Second
+)
+
+var errRefused = errors.New("filbert: a member did not accept the claim")
+
+// run publishes tables when this member is its side's oldest, and otherwise asks for them.
+func (c *coordinator) run() {
+	var joinedAt time.Time
+	var highest partition.Epoch // that any member is known to have promised
+	for retry := firstRetry; c.ctx.Err() == nil; {
+		view := c.Members.View()
+		c.mu.Lock()
+		c.look()
+		side := c.side.members
+		c.mu.Unlock()
+		if view.Joined && joinedAt.IsZero() {
+			joinedAt = time.Now()
+		}
+		var due <-chan time.Time
+		if len(side) > 0 && c.tableNeeded.Load() {
+			switch {
+			case side[0] != c.self:
+				c.nudge(view, side[0])
+			case time.Since(joinedAt) < foundersGrace && c.awaitsFounders(view):
+			default:
+				if err := c.publish(view, side, &highest); err != nil {
+					c.Logger.Debug("filbert: a partition table could not be published", "error", err)
+					c.tableNeeded.Store(true)
+				} else {
+					retry = firstRetry
+				}
+			}
+			due, retry = time.After(retry), min(2*retry, slowestRetry)
+		} else {
+			retry = firstRetry
+		}
+		select {
+		case <-c.ctx.Done():
+		case <-view.Changed:
+		case <-c.wakeCoordinator:
+		case <-due:
+		}
+	}
+}
+
+// awaitsFounders keeps the founders, who join a moment apart, from each beginning a map of its own.
+func (c *coordinator) awaitsFounders(view *membership.View) bool {
+	seen := idsOf(view.Members)
+	return c.table.Load() == nil && slices.ContainsFunc(view.Founders, func(founder membership.Member) bool {
+		return !slices.Contains(seen, founder.ID) && !c.Members.Gone(founder.ID)
+	})
+}
+
+// whileSame returns a context that ends with the view, after which a call may be waiting for the dead.
+func (c *coordinator) whileSame(view *membership.View) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	go func() {
+		select {
+		case <-view.Changed:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+func (c *coordinator) nudge(view *membership.View, publisher base.MemberID) {
+	ctx, cancel := c.whileSame(view)
+	defer cancel()
+	if answers, errs := askAll[bool](ctx, c.Transport, []base.MemberID{publisher}, methodNudge, c.promised.Load()); errs[0] == nil {
+		c.heard(publisher, answers[0])
+	}
+}
+
+// heard never has a member without a table go its own way, where it would serve an empty map.
+func (c *coordinator) heard(id base.MemberID, willing bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.side.heard(id, willing || c.table.Load() == nil, time.Now())
+}
+
+func (c *coordinator) publish(view *membership.View, side []base.MemberID, highest *partition.Epoch) error {
+	ctx, cancel := c.whileSame(view)
+	defer cancel()
+	epoch := max(*highest, partition.Epoch(c.promised.Load())).Next(c.self)
+	promises, errs := askAll[promise](ctx, c.Transport, side, methodClaim, claim{epoch, side})
+	for i, p := range promises {
+		if errs[i] == nil {
+			c.heard(side[i], p.Follows)
+			if *highest = max(*highest, p.Promised); p.Promised != epoch {
+				errs[i] = errRefused
+			}
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	answers, errs := askAll[holdings](ctx, c.Transport, side, methodReport, epoch)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	// A plan goes to all whatever the view does: half a first table would look like a loss.
+	_, errs = askAll[struct{}](c.ctx, c.Transport, side, methodPublish, c.plan(epoch, answers))
+	return errors.Join(errs...)
+}
+
+func (c *coordinator) plan(epoch partition.Epoch, answers []holdings) *partition.Table {
+	reports := make([]partition.Report, len(answers))
+	for i, answer := range answers {
+		reports[i] = answer.Report
+	}
+	table, now := partition.Plan(epoch, reports, c.table.Load()), c.now()
+	table.First, table.Missing = true, map[base.MemberID]int64{}
+	for _, answer := range answers {
+		table.First = table.First && answer.Known == nil
+		for id, since := range answer.Known {
+			if since = min(since, now); !slices.Contains(table.Members, id) && c.mayReturn(id, since, now) {
+				table.Missing[id] = max(table.Missing[id], since)
+			}
+		}
+	}
+	return table
+}
+
+// askAll puts one question to several members at once.
+func askAll[A, Q any](ctx context.Context, t *transport.Transport, members []base.MemberID, method transport.Method, question Q) ([]A, []error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	answers, errs := make([]A, len(members)), make([]error, len(members))
+	var calls sync.WaitGroup
+	for i, id := range members {
+		calls.Go(func() { answers[i], errs[i] = transport.CallJSON[A](ctx, t.Peer(id), method, question) })
+	}
+	calls.Wait()
+	return answers, errs
+}

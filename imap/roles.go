@@ -1,0 +1,83 @@
+package imap
+
+import (
+	"slices"
+
+	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/partition"
+)
+
+// report describes the copy to the publisher of an epoch.
+func (r *replica) report(epoch partition.Epoch) partition.Holding {
+	r.reported = epoch
+	totals := r.store.Totals()
+	h := partition.Holding{
+		Partition: r.number, Role: r.role, Branch: r.branch, Seq: r.seq, Partial: r.partial,
+		Records: totals.Entries + totals.Tombstones,
+	}
+	if r.role == partition.Follower {
+		h.Ties = []uint64{r.tie}
+	}
+	for _, f := range r.followers {
+		if f.refusedAt.IsZero() {
+			h.Ties = append(h.Ties, f.tie)
+		}
+	}
+	return h
+}
+
+// install gives the copy the role that the table has for it. It reports whether
+// the partition begins here without a complete copy.
+func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
+	if r.epoch >= table.Epoch {
+		return false
+	}
+	placement := &table.Placements[r.number]
+	r.epoch, r.want = table.Epoch, placement.Want
+	switch {
+	case placement.Primary == r.self && placement.Promote:
+		emptied = r.role == partition.None || r.partial
+		r.branch, r.partial = table.Epoch, false
+		r.stepUp(now)
+	case placement.Primary == r.self:
+		r.dismiss(func(f *follower) bool { return !slices.Contains(placement.Followers, f.id) })
+		r.disowned = slices.ContainsFunc(r.followers, func(f *follower) bool { return f.phase >= sealed && !f.refusedAt.IsZero() })
+		r.wakeExpirer.raise()
+	case slices.Contains(placement.Followers, r.self):
+		r.leader = placement.Primary
+	case slices.Contains(placement.Strays, r.self) && r.role != partition.None:
+		r.stepDown(partition.Stray)
+		r.journal.Reset()
+		r.wakeMerger.raise()
+	default:
+		r.drop()
+	}
+	return emptied
+}
+
+func (r *replica) stepUp(now int64) {
+	r.role, r.leader, r.committed = partition.Primary, 0, r.seq
+	clear(r.touched[:])
+	r.store.RestartIdle(now)
+	r.wake.Store(r.store.Wake())
+	r.journal.Lead()
+	r.wakeExpirer.raise()
+	r.wakeEvictor.raise()
+}
+
+func (r *replica) stepDown(role partition.Role) {
+	r.abandonWaiters()
+	r.role, r.leader, r.followers, r.pausing, r.disowned = role, 0, nil, false, false
+	r.wake.Store(store.Never)
+	r.journal.Follow()
+}
+
+func (r *replica) drop() {
+	if r.role == partition.None {
+		return
+	}
+	r.stepDown(partition.None)
+	r.seq, r.partial = 0, false
+	r.store.Reset()
+	r.journal.Reset()
+}

@@ -1,0 +1,105 @@
+package imap
+
+import (
+	"slices"
+	"time"
+
+	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/partition"
+)
+
+const (
+	upkeepEvery = 500 * time.Millisecond
+	// The others need longer than this to give up on a silent member.
+	longestUnnoticedPause = 2500 * time.Millisecond
+
+	// A tombstone outlives the time in which a split may go unnoticed, and then
+	// stays while a member that may have missed it can return.
+	tombstoneAge        = 30 * time.Second
+	longestTombstoneAge = 24 * time.Hour
+	// Tombstones may take this part of MaxBytes on top of it, and the minimum in any case.
+	tombstoneShare    = 8
+	minTombstoneBytes = 4 << 20
+)
+
+// keepUp does what no message or call sets off.
+func (c *coordinator) keepUp() {
+	for c.wakeUpkeep.wait(c.ctx, upkeepEvery) {
+		now := c.now()
+		if table := c.table.Load(); table != nil {
+			c.checkTable(table, now)
+			c.tidy(table, now)
+		}
+		for _, s := range c.streams.list() {
+			s.probe()
+		}
+		c.streams.flush()
+	}
+}
+
+func (c *coordinator) checkTable(table *partition.Table, now int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.paused:
+	case now > c.trustedUntil.Load():
+		c.paused, c.checking = true, false
+		c.needTable()
+	default:
+		c.trustedUntil.Store(store.After(now, longestUnnoticedPause))
+	}
+	quiet := time.Since(c.claimedAt)
+	if table.Epoch != partition.Epoch(c.promised.Load()) {
+		if quiet > stepTimeout {
+			c.needTable()
+		}
+		return
+	}
+	// Nobody tells a member that it has been left out, so it asks while it misses one of its table.
+	missesOne := slices.ContainsFunc(table.Members, func(id base.MemberID) bool { return !slices.Contains(c.side.seen, id) })
+	if quiet > progressEvery && (missesOne || table.Members[0] == c.self && table.Unsettled() > 0) {
+		c.needTable()
+	}
+}
+
+func (c *coordinator) mayReturn(id base.MemberID, missingSince, now int64) bool {
+	return now-missingSince < int64(longestTombstoneAge) && !c.Members.Gone(id)
+}
+
+// tidy forgets old tombstones, and gives up on answers that have been held too long.
+func (c *coordinator) tidy(table *partition.Table, now int64) {
+	age := tombstoneAge
+	if table.Unsettled() > 0 {
+		age = longestTombstoneAge
+	}
+	for id, since := range table.Missing {
+		if c.mayReturn(id, since, now) {
+			age = longestTombstoneAge
+		}
+	}
+	var total int64
+	c.replicas.each(func(r *replica) {
+		total += r.store.Totals().TombstoneBytes
+		r.checkStall()
+	})
+	share := min(1, float64(max(c.MaxBytes/tombstoneShare, minTombstoneBytes))/float64(max(total, 1)))
+	c.replicas.each(func(r *replica) { r.store.Forget(now-int64(age), share, now) })
+}
+
+// stall says since when the oldest held answer has been waiting, as far as upkeep has seen.
+type stall struct {
+	seq   uint64
+	since time.Time
+}
+
+func (r *replica) checkStall() {
+	switch {
+	case len(r.waiters) == 0:
+		r.stalled = stall{}
+	case r.stalled.seq != r.waiters[0].seq:
+		r.stalled = stall{r.waiters[0].seq, time.Now()}
+	case time.Since(r.stalled.since) >= base.Patience-2*upkeepEvery:
+		r.abandonWaiters()
+	}
+}
