@@ -45,6 +45,7 @@ type call struct {
 	lease   *Lease // that it asks for or extends
 	turn    uint32 // which of the lease's extensions it is
 	ttl     time.Duration
+	waits   bool
 
 	lasting  bool          // it goes on until it is answered, with or without its caller
 	patience time.Duration // how long its caller waits for an answer; 0 leaves that to the context
@@ -85,7 +86,8 @@ func (k *call) certain() bool {
 
 func (c *client) newCall(cmd *state.Command) *call {
 	k, _ := c.calls.Get().(*call)
-	k.op, k.ttl, k.command, k.limit = cmd.Op, cmd.TTL, cmd.Append(k.command[:0]), never
+	k.op, k.ttl, k.waits = cmd.Op, cmd.TTL, cmd.Wait
+	k.command, k.limit = cmd.Append(k.command[:0]), never
 	return k
 }
 
@@ -146,7 +148,9 @@ func (c *client) submit(k *call) error {
 		return err
 	}
 	c.stats.Commands++
-	c.enqueue(k)
+	if !c.delay(k) {
+		c.enqueue(k)
+	}
 	c.keepTending()
 	alone := !c.flight.open && c.waking.Load() == 0
 	c.unlock()

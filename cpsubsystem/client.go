@@ -43,6 +43,7 @@ type client struct {
 	flight flight
 	woken  *call              // finished, and told so by unlock
 	leases index.Table[Lease] // granted or asked for, by ticket
+	crowd  crowd
 	stats  Stats
 
 	view    *group.State

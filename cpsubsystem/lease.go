@@ -97,6 +97,7 @@ func (l *Lease) Unlock(ctx context.Context) (Change, error) {
 	case r.Status != state.OK:
 		return Change{}, l.notHeld("it has been unlocked, or its lease ran out")
 	default:
+		l.engine.client.noteCrowd(l.names[0], r.Value)
 		return l.engine.change(&r), nil
 	}
 }

@@ -80,6 +80,7 @@ func (c *client) tend() {
 	if c.flight.open && now.sub(c.flight.sent) >= askAfter {
 		c.ask = true
 	}
+	c.tendCrowd(now)
 	c.tendLeases(now)
 	if c.flight.open || len(c.queue) > 0 || c.ask {
 		c.keepTending()
@@ -133,7 +134,7 @@ func (c *client) flush() {
 
 // nextFrame returns the message to send now, or nil.
 func (c *client) nextFrame() *[]byte {
-	if c.closed || !c.ask && (c.flight.open || len(c.queue) == 0) {
+	if c.closed || !c.ask && (c.flight.open || !c.backlog.Load()) {
 		return nil
 	}
 	now := c.now()
@@ -173,6 +174,7 @@ func (c *client) board(b []byte) []byte {
 	}
 	c.queue = slices.Delete(c.queue, 0, taken)
 	c.backlog.Store(len(c.queue) > 0)
+	c.crowd.due = 0
 	return b
 }
 

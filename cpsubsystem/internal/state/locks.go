@@ -169,11 +169,13 @@ func (g *grant) isNext() bool {
 }
 
 // end gives a request up, whatever has become of it. So it is safe to repeat,
-// and a cancel that crosses its grant releases that grant.
+// and a cancel that crosses its grant releases that grant. Its Value is the
+// number of waiters that it leaves the lock to.
 func (m *Machine) end(id ticket, a *Answer) Status {
 	if g := m.request(id); g != nil {
 		m.reportRemoval(g, a)
 		m.remove(g)
+		a.Value = int64(g.places[0].lock.waiters.size)
 		m.spareGrants.keep(g)
 		return OK
 	}

@@ -51,7 +51,11 @@ func play(t *testing.T, lines []string, restarting bool) {
 			}
 			w.pass(duration(t, words[1]), silent)
 		} else {
-			got = append(got, describeAnswer(w.do(memberNamed(words[0]), parseCommand(t, words[1], words[2:]))))
+			answer := w.do(memberNamed(words[0]), parseCommand(t, words[1], words[2:]))
+			if words[1] == "end" {
+				answer.Value = 0 // only a hint
+			}
+			got = append(got, describeAnswer(answer))
 		}
 		for _, n := range w.notices {
 			got = append(got, fmt.Sprintf("%c#%d %s", 'a'+rune(n.member)-1, n.Ticket,
