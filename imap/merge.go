@@ -14,19 +14,21 @@ import (
 
 const (
 	mergesAtOnce = 16
-	mergeAgain   = 100 * time.Millisecond
+	// Listeners from the losing side need a moment to reach the new primaries, or
+	// they would get a Gap in place of the Merged events.
+	mergeDelay = 100 * time.Millisecond
 )
 
 // mergeStrays sends each copy of a branch that lost to its partition's primary.
 func mergeStrays(rt *router, rs *replicas) {
-	for wait := forever; rt.wakeMerger.wait(rt.ctx, wait); {
+	for rt.wakeMerger.wait(rt.ctx, forever) && sleep(rt.ctx, mergeDelay) {
 		var merges errgroup.Group
 		merges.SetLimit(mergesAtOnce)
 		for _, r := range rs {
 			merges.Go(func() error { return r.mergeAway(rt) })
 		}
-		if wait = forever; merges.Wait() != nil {
-			wait = mergeAgain
+		if merges.Wait() != nil {
+			rt.wakeMerger.raise()
 		}
 		rt.noteProgress()
 	}
