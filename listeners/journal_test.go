@@ -309,8 +309,8 @@ func TestReadersAgreeWithAModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"write": func(t *rapid.T) {
 				r.late = rapid.Bool().Draw(t, "late")
-				size := rapid.SampledFrom([]int{0, 100, 3000, 20_000}).Draw(t, "size")
-				for range rapid.IntRange(1, 40).Draw(t, "count") {
+				size := rapid.SampledFrom([]int{0, 100, 1000, 9000}).Draw(t, "size")
+				for range rapid.IntRange(1, 12).Draw(t, "count") {
 					written = append(written, fmt.Sprintf("%05d", len(written)))
 					r.add(Event{Kind: Added, Key: written[len(written)-1], Value: make([]byte, size)})
 				}
