@@ -2,7 +2,10 @@ package admin
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/filbertgrid/filbert/internal/base"
 )
 
 // Report is the grid as one member sees it.
@@ -82,4 +85,9 @@ func (r Report) Voters() (live int) {
 		}
 	}
 	return live
+}
+
+// Cause is an error's text as it fits into a Report's sentences.
+func Cause(err error) string {
+	return strings.ReplaceAll(err.Error(), base.ErrUnavailable.Error()+": ", "")
 }
