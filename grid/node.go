@@ -58,6 +58,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		n.members.Close()
 		return nil, err
 	}
+	n.serveAdmin()
 	if err := n.members.Start(); err != nil {
 		n.stop()
 		return nil, fmt.Errorf("filbert: %w", err)
