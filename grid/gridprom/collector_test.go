@@ -1,0 +1,52 @@
+package gridprom_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/require"
+
+	"github.com/filbertgrid/filbert/grid/gridprom"
+	"github.com/filbertgrid/filbert/grid/gridtest"
+)
+
+func TestMetricsFollowTheMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := gridtest.New(t, 1).Node(0)
+		collector := gridprom.NewCollector(node)
+		registry := prometheus.NewPedanticRegistry()
+		require.NoError(t, registry.Register(collector))
+		series := testutil.CollectAndCount(collector)
+
+		require.NoError(t, node.Map("seats").Put(t.Context(), "7", "ann"))
+		_, err := node.FencedLock("seat:7").Lock(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, testutil.GatherAndCompare(registry, strings.NewReader(`
+# HELP filbert_cp_leases Leases held through this member.
+# TYPE filbert_cp_leases gauge
+filbert_cp_leases 1
+# HELP filbert_map_entries Entries kept on this member.
+# TYPE filbert_map_entries gauge
+filbert_map_entries{role="backup"} 0
+filbert_map_entries{role="primary"} 1
+# HELP filbert_map_puts_total Writes served as primary.
+# TYPE filbert_map_puts_total counter
+filbert_map_puts_total 1
+`), "filbert_cp_leases", "filbert_map_entries", "filbert_map_puts_total"))
+		require.Equal(t, series, testutil.CollectAndCount(collector), "users' names make no series")
+		problems, err := testutil.CollectAndLint(collector)
+		require.NoError(t, err)
+		require.Empty(t, problems)
+
+		for _, ready := range []string{"1", "0"} {
+			require.NoError(t, testutil.GatherAndCompare(registry, strings.NewReader(`
+# HELP filbert_ready 1 if this member has joined and knows a CP leader.
+# TYPE filbert_ready gauge
+filbert_ready `+ready+"\n"), "filbert_ready"))
+			require.NoError(t, node.Close())
+		}
+	})
+}
