@@ -39,7 +39,7 @@ func TestConditionsDeadlinesAndTheirEvents(t *testing.T) {
 
 		time.Sleep(time.Until(start.Add(time.Minute - 1)))
 		assert.Equal(t, "3", n.value(t, "k"))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Empty(t, n.value(t, "k"))
 		assert.Equal(t, []string{"expired k 3>"}, ev.take())
 		require.ErrorIs(t, n.SetTTL(ctx, testMap, "k", time.Second), base.ErrNotFound)

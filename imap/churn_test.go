@@ -133,7 +133,7 @@ func TestGracefulChangesFailNoCallAndKeepKeysLinearizable(t *testing.T) {
 	eachSeed(t, 3, func(t *testing.T, c *cluster, dice *rand.Rand) {
 		c.running()[0].fill(t, 1500, 600, Write{TTL: time.Hour})
 		want := c.running()[0].contents(t)
-		c.slow(12, 300*time.Microsecond)
+		c.slow(12)
 		l := c.startLoad()
 		for range 5 {
 			// The next change does not wait for the last one's moves.
@@ -158,7 +158,7 @@ func TestOneCrashAtATimeLosesNothingEvenDuringAMove(t *testing.T) {
 	eachSeed(t, 3, func(t *testing.T, c *cluster, dice *rand.Rand) {
 		c.running()[0].fill(t, 1500, 600, Write{TTL: time.Hour})
 		want := c.running()[0].contents(t)
-		c.slow(12, 300*time.Microsecond)
+		c.slow(12)
 		l := c.startLoad()
 		for victim := range 3 {
 			nodes := c.byAge()
@@ -183,7 +183,7 @@ func TestACrashWhileAnotherMemberLeaves(t *testing.T) {
 		nodes := c.running()
 		nodes[0].fill(t, 1500, 600, Write{})
 		want := nodes[0].contents(t)
-		c.slow(4, 300*time.Microsecond)
+		c.slow(4)
 		l := c.startLoad()
 		time.Sleep(200 * time.Millisecond)
 		var leaving sync.WaitGroup
@@ -199,7 +199,7 @@ func TestACrashWhileAnotherMemberLeaves(t *testing.T) {
 
 func TestBrokenConnectionsNeitherRepeatNorLoseAWrite(t *testing.T) {
 	eachSeed(t, 3, func(t *testing.T, c *cluster, dice *rand.Rand) {
-		c.slow(3, 300*time.Microsecond)
+		c.slow(3)
 		l, nodes := c.startLoad(), c.running()
 		for range 10 {
 			time.Sleep(time.Duration(20_000+dice.IntN(40_000)) * time.Microsecond)

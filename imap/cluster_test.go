@@ -98,6 +98,10 @@ func (c *cluster) running() []*node {
 	return slices.Clone(c.nodes)
 }
 
+func (c *cluster) others(than ...*node) []*node {
+	return slices.DeleteFunc(c.running(), func(n *node) bool { return slices.Contains(than, n) })
+}
+
 func (c *cluster) forget(n *node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -151,7 +155,8 @@ func (c *cluster) split(sides ...[]*node) {
 }
 
 // slow delays all traffic, also of members yet to be added, so that moves take time.
-func (c *cluster) slow(hosts int, d time.Duration) {
+func (c *cluster) slow(hosts int) {
+	const d = 300 * time.Microsecond
 	for from := range hosts {
 		for to := range hosts {
 			c.Network.Delay(membertest.IP(from), membertest.IP(to), d+d*time.Duration((7*from+to)%5)/4)

@@ -117,6 +117,7 @@ func (c *coordinator) report(_ context.Context, _ base.MemberID, epoch partition
 	}
 	answer := holdings{Report: partition.Report{Member: c.self, Leaving: c.leaving}}
 	c.replicas.each(func(r *replica) {
+		answer.Clock = max(answer.Clock, r.clock)
 		if holding := r.report(epoch); holding.Role != partition.None {
 			answer.Holdings = append(answer.Holdings, holding)
 		}

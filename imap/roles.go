@@ -37,7 +37,7 @@ func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
 	switch {
 	case placement.Primary == r.self && placement.Promote:
 		emptied = r.role == partition.None || r.partial
-		r.branch, r.partial = table.Epoch, false
+		r.branch, r.partial, r.clock = table.Epoch, false, max(r.clock, table.Clock)
 		r.stepUp(now)
 	case placement.Primary == r.self:
 		r.dismiss(func(f *follower) bool { return !slices.Contains(placement.Followers, f.id) })

@@ -98,7 +98,10 @@ func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 	if c == nil {
 		c = &call{done: make(chan struct{}, 1)}
 	}
-	if c.err = checkLimits(q); c.err == nil {
+	if c.err = checkLimits(q); c.err == nil && ctx.Err() != nil {
+		c.err = gaveUp(false, "the call's context had already ended", ctx.Err())
+	}
+	if c.err == nil {
 		c.op, c.partition, c.head, c.value = q.op, q.partition, q.appendHead(c.head[:0]), q.value
 		rt.send(ctx, c, rt.primary(c.partition))
 	}
@@ -107,7 +110,7 @@ func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 
 func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
 	err := transport.ErrNotSent
-	if peer := rt.Transport.Peer(to); to != 0 && ctx.Err() == nil && rt.ctx.Err() == nil && peer.Room(ctx) == nil {
+	if peer := rt.Transport.Peer(to); to != 0 && rt.ctx.Err() == nil && peer.Room(ctx) == nil {
 		err = peer.Go(methodCall, c, c.head, c.value)
 	}
 	if c.flying = err == nil; !c.flying {

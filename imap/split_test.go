@@ -2,6 +2,7 @@ package imap
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -60,7 +61,7 @@ func TestSidesOfASplitServeAndMerge(t *testing.T) {
 
 func TestRandomSplitsEndWithEachKeysLatestWrite(t *testing.T) {
 	eachSeed(t, 5, func(t *testing.T, c *cluster, dice *rand.Rand) {
-		c.slow(5, 300*time.Microsecond)
+		c.slow(5)
 		nodes, want := c.running(), map[string]string{}
 		write := func(count int) {
 			for range count {
@@ -85,7 +86,7 @@ func TestRandomSplitsEndWithEachKeysLatestWrite(t *testing.T) {
 			}
 			write(150)
 			c.Heal()
-			c.slow(5, 300*time.Microsecond)
+			c.slow(5)
 			c.waitSafe()
 			got := map[string]string{}
 			for key, entry := range nodes[0].contents(t) {
@@ -124,12 +125,7 @@ func TestWhenOneLinkStaysDownBothEndsServeAndMerge(t *testing.T) {
 func TestMinMembersRefusesTheSmallSide(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *cluster) {
 		alone, _ := c.holders("k")
-		var others []*node
-		for _, n := range c.running() {
-			if n != alone {
-				others = append(others, n)
-			}
-		}
+		others := c.others(alone)
 		c.split([]*node{alone}, others)
 		_, err := alone.Put(t.Context(), testMap, "k", []byte("unconfirmed"), Write{})
 		require.ErrorIs(t, err, base.ErrUnknownOutcome, "it began before the split was noticed")
@@ -182,4 +178,40 @@ func TestCallsOfAMemberThatNeverJoinsGiveUp(t *testing.T) {
 		waiting.Wait()
 		require.ErrorIs(t, err, base.ErrClosed)
 	})
+}
+
+func TestAWriteOnASideWithASlowClockAndNoCopyBeatsWhatCameBefore(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		primary, backup := c.holders("k")
+		third := c.others(primary, backup)[0]
+		third.clock.Store(-int64(time.Hour))
+		primary.put(t, "k", "before", Write{})
+		time.Sleep(time.Second)
+		primary.fill(t, 30, 1, Write{})
+		c.split([]*node{primary, backup}, []*node{third})
+		c.waitSafe(third)
+		third.put(t, "k", "after", Write{})
+		c.Heal()
+		c.waitSafe()
+		assert.Equal(t, "after", primary.value(t, "k"))
+	})
+}
+
+func TestABusyMapDoesNotCrowdOutAnothersTombstones(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		nodes := c.running()
+		nodes[0].put(t, "k", "v", Write{})
+		c.split(nodes[:1], nodes[1:])
+		c.waitSafe(nodes[0])
+		nodes[0].remove(t, "k")
+		for i := range 6000 {
+			_, err := nodes[0].Remove(t.Context(), "busy", fmt.Sprintf("%01000d", i), 0)
+			require.NoError(t, err)
+		}
+		time.Sleep(2 * upkeepEvery)
+		assert.Less(t, nodes[0].Stats().Tombstones, int64(minTombstoneBytes/1000))
+		c.Heal()
+		c.waitSafe()
+		assert.Empty(t, nodes[1].value(t, "k"))
+	}, func(cfg *Config) { cfg.MaxBytes = 1 << 20 })
 }

@@ -1,6 +1,7 @@
 package imap
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -78,13 +79,29 @@ func (c *coordinator) tidy(table *partition.Table, now int64) {
 			age = longestTombstoneAge
 		}
 	}
-	var total int64
+	var sizes []int64
 	c.replicas.each(func(r *replica) {
-		total += r.store.Totals().TombstoneBytes
-		r.checkStall()
+		if r.checkStall(); r.store.Totals().Tombstones > 0 {
+			for _, totals := range r.store.Maps() {
+				sizes = append(sizes, totals.TombstoneBytes)
+			}
+		}
 	})
-	share := min(1, float64(max(c.MaxBytes/tombstoneShare, minTombstoneBytes))/float64(max(total, 1)))
-	c.replicas.each(func(r *replica) { r.store.Forget(now-int64(age), share, now) })
+	keep := fairShare(sizes, max(c.MaxBytes/tombstoneShare, minTombstoneBytes))
+	c.replicas.each(func(r *replica) { r.store.Forget(now-int64(age), keep, now) })
+}
+
+// fairShare is the highest cap on each size that keeps their sum within budget.
+// It cuts the largest first, so a busy cache cannot crowd out a quiet map's tombstones.
+func fairShare(sizes []int64, budget int64) int64 {
+	slices.Sort(sizes)
+	for i, size := range sizes {
+		if share := budget / int64(len(sizes)-i); size > share {
+			return share
+		}
+		budget -= size
+	}
+	return math.MaxInt64
 }
 
 // stall says since when the oldest held answer has been waiting, as far as upkeep has seen.

@@ -39,6 +39,7 @@ type Report struct {
 	Member   base.MemberID
 	Leaving  bool
 	Holdings []Holding
+	Clock    base.Version // the highest version that it has seen
 }
 
 type replica struct {
@@ -53,7 +54,7 @@ func Plan(epoch Epoch, reports []Report, previous *Table) *Table {
 	t := &Table{Epoch: epoch}
 	var copies [Count][]replica
 	for _, report := range reports {
-		t.Members = append(t.Members, report.Member)
+		t.Members, t.Clock = append(t.Members, report.Member), max(t.Clock, report.Clock)
 		if !report.Leaving {
 			t.Owners = append(t.Owners, report.Member)
 		}

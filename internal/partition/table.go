@@ -59,6 +59,9 @@ type Table struct {
 	// Missing are former members that may return with old copies, each with the
 	// time in Unix nanoseconds at which it was first missed.
 	Missing map[base.MemberID]int64
+	// Clock is the highest version that the members have seen. A partition that
+	// begins empty counts on from it, however slow its primary's wall clock.
+	Clock base.Version
 	// First marks a new grid, whose empty partitions are no loss.
 	First      bool
 	Placements [Count]Placement

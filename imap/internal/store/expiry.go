@@ -101,17 +101,15 @@ func (s *Store) nextDue(m *mapPart, now, retry int64, r *Record) bool {
 	return true
 }
 
-// Forget drops the tombstones that arrived before a time, then the oldest of
-// each map until no more than a share of their bytes is left, and the claims that
-// have lapsed.
-func (s *Store) Forget(before int64, share float64, now int64) {
+// Forget drops the tombstones that arrived before a time, then the oldest of each
+// map until that map's take no more than keepBytes, and the claims that have lapsed.
+func (s *Store) Forget(before, keepBytes, now int64) {
 	if s.totals.Tombstones == 0 && s.totals.Claims == 0 {
 		return
 	}
 	for _, m := range s.maps {
 		totals := m.totals()
-		keep := int64(share * float64(totals.TombstoneBytes))
-		for m.tombstones.len() > 0 && (m.tombstones.nextWake() < before || m.tombstones.bytes > keep) {
+		for m.tombstones.len() > 0 && (m.tombstones.nextWake() < before || m.tombstones.bytes > keepBytes) {
 			m.tombstones.remove(m.tombstones.timeline[0])
 		}
 		for m.claims.nextWake() <= now {

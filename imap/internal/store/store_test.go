@@ -87,7 +87,7 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 			case step == 98:
 				m.expire(t, s, now)
 			case step == 99:
-				s.Forget(now-300, 1, now)
+				s.Forget(now-300, Never, now)
 				for at, r := range m.records {
 					if r.Kind == Tombstone && m.changed[at] < now-300 {
 						delete(m.records, at)
@@ -104,7 +104,7 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 			m.check(t, s, at, steps)
 			m.apply(s, at.name, r.Remains(), steps)
 		}
-		s.Forget(Never, 1, steps)
+		s.Forget(Never, Never, steps)
 		require.Zero(t, s.Totals())
 		require.Zero(t, config.Bytes.Load())
 		require.Empty(t, s.maps)
@@ -176,7 +176,7 @@ func TestTombstonesPastTheirSizeGoOldestFirst(t *testing.T) {
 	for i := range 1000 {
 		s.Apply(nil, &Record{Kind: Tombstone, Key: []byte(strconv.Itoa(i))}, int64(i))
 	}
-	s.Forget(0, 0.1, 1000)
+	s.Forget(0, 10_000, 1000)
 	assert.LessOrEqual(t, s.Totals().TombstoneBytes, int64(10_000))
 	var first, last Record
 	s.Find(nil, []byte("0"), 0, &first)
@@ -223,7 +223,7 @@ func TestMemoryIsCompactAndComesBack(t *testing.T) {
 	applyAll(Record{Kind: Plain, Value: make([]byte, 10)})
 	assert.Less(t, (heap()-before)/entries, int64(120))
 	applyAll(Record{Kind: Tombstone})
-	s.Forget(1, 1, 1)
+	s.Forget(1, Never, 1)
 	assert.Less(t, heap()-before, int64(entries))
 	runtime.KeepAlive(s)
 }
