@@ -265,14 +265,20 @@ func TestLosingTwoMembersAtOnceIsAGap(t *testing.T) {
 	inCluster(t, 5, func(t *testing.T, c *gridtest.Cluster) {
 		listener, group := listen(t, numbers(c.Node(0))), &recorder{}
 		group.join(t, c.Node(0), "g")
+		absent := &recorder{}
+		absent.join(t, c.Node(3), "absent")
+		settle()
 		c.Crash(3)
 		c.Crash(4)
 		c.WaitSafe()
 		assert.True(t, slices.ContainsFunc(listener.take(), isGap))
 		assert.True(t, slices.ContainsFunc(group.take(), isGap))
+		absent.join(t, c.Node(1), "absent")
+		assert.True(t, slices.ContainsFunc(absent.take(), isGap), "a group that had no consumer at the time")
 
 		putKeys(t, numbers(c.Node(1)), 500, 1)
 		assert.Len(t, listener.take(), 500)
 		assert.Len(t, group.take(), 500)
+		assert.Len(t, absent.take(), 500)
 	})
 }

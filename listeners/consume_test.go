@@ -3,6 +3,7 @@ package listeners_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,6 +28,22 @@ func TestEachGroupSharesTheEventsAmongItsMembers(t *testing.T) {
 		assert.Equal(t, 3000, len(first)+len(second))
 		assert.Len(t, valuesByKey(append(first, second...)), 3000)
 		assert.Len(t, otherGroup.take(), 3000)
+	})
+}
+
+func TestConsumersThatFoundAGroupTogetherGetNoGap(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		c.Delay(0, 1, 30*time.Millisecond)
+		c.Delay(1, 2, 7*time.Millisecond)
+		r := &recorder{}
+		var starts sync.WaitGroup
+		for i := range 30 {
+			starts.Go(func() { r.join(t, c.Node(i%3), "g") })
+			time.Sleep(5 * time.Millisecond)
+		}
+		starts.Wait()
+		putKeys(t, numbers(c.Node(0)), 500, 1)
+		assert.Len(t, r.take(), 500)
 	})
 }
 

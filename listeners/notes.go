@@ -9,7 +9,7 @@ import (
 const (
 	stepStream = iota + 1 // a map's name and its head: the steps that follow are for this stream
 	stepRecord            // one more event
-	stepPlace             // a group's name and its place
+	stepPlace             // a group's name, its place, and whether it is founded
 	stepStop              // the stream stops recording
 )
 
@@ -30,18 +30,18 @@ func (s *stream) record(note []byte, e Event) []byte {
 	return note
 }
 
-func appendPlace(note []byte, group string, place cursor) []byte {
-	return appendCursor(wire.AppendBytes(append(note, stepPlace), group), place)
+func appendPlace(note []byte, name string, g *group) []byte {
+	return wire.AppendBool(appendCursor(wire.AppendBytes(append(note, stepPlace), name), g.place), g.founded)
 }
 
-func (s *stream) setPlace(name string, place cursor) {
+func (s *stream) setPlace(name string, place cursor, founded bool) {
 	if s.groups[name] == nil {
 		if s.groups == nil {
 			s.groups = map[string]*group{}
 		}
 		s.groups[name] = &group{}
 	}
-	s.groups[name].place = place
+	s.groups[name].place, s.groups[name].founded = place, founded
 }
 
 // Apply follows the primary's notes, each once and in order.
@@ -72,9 +72,9 @@ func (j *Journal) Apply(note []byte) error {
 			s.readable = s.head
 			r = wire.NewReader(rest[len(next):])
 		case step == stepPlace:
-			name, place := r.Text(), readCursor(&r)
+			name, place, founded := r.Text(), readCursor(&r), r.Bool()
 			if r.Err() == nil {
-				s.setPlace(name, place)
+				s.setPlace(name, place, founded)
 			}
 		case step == stepStop:
 			j.stop(s)
@@ -120,7 +120,7 @@ func (j *Journal) Snapshot() (notes [][]byte) {
 		}
 		note = s.beginNote(note, s.head)
 		for name, g := range s.groups {
-			note = appendPlace(note, name, g.place)
+			note = appendPlace(note, name, g)
 		}
 		if s.stopped {
 			note = append(note, stepStop)

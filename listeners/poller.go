@@ -93,18 +93,35 @@ func (p *poller) setAllModes(m mode) {
 	}
 }
 
-// place moves every cursor to where a new subscription begins, and leaves the
-// partitions resting.
+// begin readies a new subscription. A group that is founded needs no place: the
+// partitions know it, or else must give it a Gap.
+func (p *poller) begin(ctx context.Context) error {
+	if p.query.Group != "" {
+		var founded bool
+		err := p.survey(ctx, probing, func(it item) { founded = founded || it.cursor != cursor{} })
+		if err != nil || founded {
+			return err
+		}
+	}
+	return p.place(ctx)
+}
+
+// place moves every cursor to where a new subscription begins.
 func (p *poller) place(ctx context.Context) error {
-	p.setAllModes(placing)
+	return p.survey(ctx, placing, func(it item) { p.cursors[it.partition].moveTo(it.cursor) })
+}
+
+// survey gets one answer from each partition, and leaves them all resting.
+func (p *poller) survey(ctx context.Context, question mode, answered func(item)) error {
+	p.setAllModes(question)
 	for left := partitions; left > 0; {
 		items, err := p.next(ctx)
 		if err != nil {
 			return err
 		}
 		for _, it := range items {
-			if p.modes[it.partition] == placing {
-				p.cursors[it.partition].moveTo(it.cursor)
+			if p.modes[it.partition] == question {
+				answered(it)
 				p.setMode(it.partition, resting)
 				left--
 			}
@@ -216,12 +233,8 @@ func (p *poller) dismiss(id base.MemberID) {
 // close ends the sessions, and tells them how far a consumer got.
 func (p *poller) close() {
 	p.alarm.Stop()
-	for i, m := range p.modes {
-		if m == placing || p.query.Group == "" {
-			p.setMode(uint8(i), unasked)
-		} else {
-			p.setMode(uint8(i), resting)
-		}
+	if p.setAllModes(resting); p.query.Group == "" {
+		p.setAllModes(unasked)
 	}
 	p.plan()
 	for id := range p.members {

@@ -57,6 +57,7 @@ type mode uint8
 
 const (
 	unasked  mode = iota
+	probing       // answer with a cursor other than zero if my group is founded
 	placing       // tell me where to begin
 	reading       // send what follows my cursor
 	resting       // send nothing for now

@@ -47,6 +47,10 @@ func (j *Journal) read(reader *session, at *slot, b *batch) (offered bool, err e
 		return false, nil
 	}
 	q := &reader.query
+	if at.mode == probing {
+		b.place(at, j.probe(q))
+		return false, nil
+	}
 	s := j.recording(q.Map)
 	if s == nil {
 		return false, errUnprepared
@@ -67,9 +71,16 @@ func (j *Journal) read(reader *session, at *slot, b *batch) (offered bool, err e
 	return false, nil
 }
 
+func (j *Journal) probe(q *Query) cursor {
+	if s := j.streams[q.Map]; s != nil && s.groups[q.Group] != nil && s.groups[q.Group].founded {
+		return s.head
+	}
+	return cursor{}
+}
+
 func (b *batch) place(at *slot, c cursor) {
 	b.add(at, c, encodedNothing)
-	at.mode, b.urgent = resting, true
+	at.mode, b.urgent = unasked, true
 }
 
 func (b *batch) gap(at *slot, next cursor) {
@@ -81,10 +92,12 @@ func (s *stream) readForGroup(reader *session, at *slot, b *batch) (offered bool
 	q := &reader.query
 	g := s.groups[q.Group]
 	switch {
+	case g == nil && at.mode == resting:
+		return false, nil
 	case g == nil && len(s.groups) >= maxGroups:
 		return false, fmt.Errorf("%w: map %q already has %d consumer groups; reuse their names from one deploy to the next",
 			base.ErrTooLarge, q.Map, maxGroups)
-	case g == nil || s.advances(g, at):
+	case g == nil || s.advances(g, at) || at.mode == reading && !g.founded:
 		return false, errUnprepared
 	}
 
@@ -93,7 +106,7 @@ func (s *stream) readForGroup(reader *session, at *slot, b *batch) (offered bool
 		g.holder = nil
 	}
 	// A cursor that is too old to check only means that others have been handling this partition.
-	diverged := at.cursor.number >= s.oldest().number && !s.has(at.cursor)
+	diverged := at.cursor.number >= max(s.oldest().number, 1) && !s.has(at.cursor)
 	behind := g.place.number < s.readable.number
 	switch {
 	case s.setups > 0:
@@ -157,20 +170,22 @@ func (j *Journal) prepare(seq uint64, q *Query, at *slot) (note []byte) {
 	if setup {
 		s, note = j.start(q.Map)
 	}
-	moveGroup := func(place cursor) {
-		s.setPlace(q.Group, place)
-		note = appendPlace(s.beginNote(note, s.head), q.Group, place)
+	moveGroup := func(place cursor, founded bool) {
+		s.setPlace(q.Group, place, founded)
+		note = appendPlace(s.beginNote(note, s.head), q.Group, s.groups[q.Group])
 	}
 	switch g := s.groups[q.Group]; {
-	case q.Group == "" || g == nil && len(s.groups) >= maxGroups:
+	case q.Group == "" || g == nil && (at.mode == resting || len(s.groups) >= maxGroups):
 	case g == nil && at.mode == placing:
-		moveGroup(s.head)
+		moveGroup(s.head, false)
 		setup = true
-	case g == nil: // its place was lost with the partition
-		moveGroup(s.oldest())
+	case g == nil: // lost with the partition, so it begins before the Gap that starts every stream
+		moveGroup(cursor{}, true)
 		setup = true
 	case s.advances(g, at):
-		moveGroup(at.cursor)
+		moveGroup(at.cursor, true)
+	case at.mode == reading && !g.founded:
+		moveGroup(g.place, true)
 	}
 	if setup {
 		j.await(seq, s, true)

@@ -38,8 +38,11 @@ type segment struct {
 
 // A group is a consumer group's state in one partition.
 type group struct {
-	place  cursor   // everything up to here has been handled
-	holder *session // is handling what follows; known to the primary only
+	place cursor // everything up to here has been handled
+	// founded says that the group has had a place in every partition. From then
+	// on, a partition that does not know the group has lost events.
+	founded bool
+	holder  *session // is handling what follows; known to the primary only
 }
 
 func (s *stream) append(r record) {

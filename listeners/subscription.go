@@ -59,7 +59,7 @@ func (c *client) subscribe(ctx context.Context, q Query, h Handler, run func(con
 		s.close()
 		c.open.Add(-1)
 	}
-	if err := s.begin(ctx); err != nil {
+	if err := s.start(ctx); err != nil {
 		finish()
 		return nil, fmt.Errorf("subscribing to map %q: %w", q.Map, err)
 	}
@@ -73,10 +73,10 @@ func (c *client) subscribe(ctx context.Context, q Query, h Handler, run func(con
 	return sub, nil
 }
 
-func (s *subscriber) begin(ctx context.Context) error {
+func (s *subscriber) start(ctx context.Context) error {
 	patient, cancel := base.Patient(ctx)
 	defer cancel()
-	switch err := s.place(patient); {
+	switch err := s.begin(patient); {
 	case s.client.life.Err() != nil:
 		return base.ErrClosed
 	case err == nil || errors.Is(err, base.ErrTooLarge):
