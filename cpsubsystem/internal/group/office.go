@@ -49,6 +49,13 @@ type office struct {
 // govern takes the next step. With frozen set it changes no voters. It reports
 // whether it waits for followers, of whose progress nobody will tell it.
 func (o *office) govern(self peer, c census, frozen bool, now time.Time) (waiting bool) {
+	servers := o.raft.GetConfiguration().Configuration().Servers
+	if voters, _ := seatsOf(servers); len(c.present(voters)) < majority(len(voters)) {
+		// Raft takes seconds to notice, and meanwhile newcomers would join a dead group.
+		o.endLead()
+		o.nonce = 0
+		return false
+	}
 	floor := c.in(self.Group).floor()
 	if o.nonce == 0 {
 		o.mark(floor, now) // a new leader's machine may lag its log
@@ -58,7 +65,7 @@ func (o *office) govern(self peer, c census, frozen bool, now time.Time) (waitin
 		return false
 	}
 	o.cleared = max(o.cleared, o.raising)
-	servers := o.raft.GetConfiguration().Configuration().Servers
+	servers = o.raft.GetConfiguration().Configuration().Servers // again: only now is it sure to be committed
 	o.voters, o.learners = seatsOf(servers)
 	followers := o.endpoint.Followers(o.term, servers)
 	delete(followers, self.Seat)
