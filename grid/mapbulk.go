@@ -47,8 +47,9 @@ func failedKeys(err error) (map[string]error, error) {
 	return failed, nil
 }
 
-// GetAll returns the values of those keys that have one, in one round trip to
-// each member. It is not a snapshot. Beside a *[KeysError] it returns the rest.
+// GetAll returns the values of those keys that have one, asking all members at
+// once, for 1,024 keys in each round trip. It is not a snapshot. Beside a
+// *[KeysError] it returns the rest.
 func (m *Map[V]) GetAll(ctx context.Context, keys ...string) (map[string]V, error) {
 	found, err := m.node.maps.GetAll(ctx, m.name, keys)
 	failed, err := failedKeys(err)
@@ -69,7 +70,7 @@ func (m *Map[V]) GetAll(ctx context.Context, keys ...string) (map[string]V, erro
 	return values, nil
 }
 
-// PutAll is Put for each of entries, in one round trip to each member. It is not
+// PutAll is Put for each of entries, in as few round trips as GetAll. It is not
 // atomic: a *[KeysError] names the keys that failed, and the rest were written.
 func (m *Map[V]) PutAll(ctx context.Context, entries map[string]V, opts ...PutOption) error {
 	w, err := readPutOptions(0, opts)

@@ -130,8 +130,9 @@ func wholeRange(t reflect.Type) (lowest, highest int64, numeric bool) {
 
 // GetOrLoad returns key's value. If there is none it calls load, on the calling
 // goroutine, and stores the result for ttl. In the whole grid one load runs at a
-// time for a key, and other callers wait for its result. If it fails, its caller
-// gets the error and the next one loads.
+// time for a key, and other callers wait for its result, until ctx ends or for 15
+// seconds if it has no deadline. If it fails, its caller gets the error and the
+// next one loads.
 //
 // A write or Remove of the key during the load wins over it. The loaded value is
 // returned even if it could not be stored.
