@@ -85,7 +85,7 @@ func (c *cluster) startLoad() *load {
 	c.t.Cleanup(func() { l.stopped.Store(true); l.callers.Wait() })
 	for caller := range uint64(12) {
 		l.callers.Go(func() {
-			for dice := rand.New(rand.NewPCG(caller, 1)); !l.stopped.Load(); time.Sleep(time.Duration(dice.IntN(4000)) * time.Microsecond) {
+			for dice := rand.New(rand.NewPCG(caller, 1)); !l.stopped.Load(); time.Sleep(time.Duration(dice.IntN(1000)) * time.Microsecond) {
 				nodes, i, start := c.running(), dice.IntN(len(l.counters)), time.Now()
 				n := nodes[dice.IntN(len(nodes))]
 				if n.Ready() != nil {
@@ -111,11 +111,13 @@ func (c *cluster) startLoad() *load {
 func (l *load) stop(t *testing.T, c *cluster) {
 	l.stopped.Store(true)
 	l.callers.Wait()
+	var counted int64
 	for i := range l.counters {
 		err, violation := l.counters[i].call(c.running()[0], "n"+strconv.Itoa(i), 0)
 		require.NoError(t, errors.Join(err, violation))
-		require.Positive(t, l.counters[i].floor)
+		counted += l.counters[i].floor
 	}
+	require.Greater(t, counted, int64(len(l.counters)), "the load was too light to show anything")
 }
 
 func requireIntact(t *testing.T, c *cluster, want map[string]Entry) {

@@ -12,6 +12,7 @@ import (
 	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/partition"
 	"github.com/filbertgrid/filbert/internal/transport"
+	"github.com/filbertgrid/filbert/internal/wire"
 	"github.com/filbertgrid/filbert/listeners"
 )
 
@@ -43,8 +44,8 @@ func newCoordinator(m *member, rs *replicas, hub *listeners.Hub) *coordinator {
 		side:    side{self: m.self, shunned: map[base.MemberID]bool{}, refusing: map[base.MemberID]time.Time{}},
 	}
 	transport.HandleJSON(m.Transport, methodClaim, c.claim)
-	transport.HandleJSON(m.Transport, methodReport, c.report)
-	transport.HandleJSON(m.Transport, methodPublish, c.install)
+	m.Transport.HandleSlow(methodReport, c.report)
+	m.Transport.HandleSlow(methodPublish, c.install)
 	transport.HandleJSON(m.Transport, methodNudge, c.nudged)
 	return c
 }
@@ -102,20 +103,15 @@ func (c *coordinator) current(epoch partition.Epoch) error {
 	return c.ctx.Err()
 }
 
-type holdings struct {
-	partition.Report
-	// Known are the members of its last table, and those that were missing from
-	// it with the time since when. Nil if it has had no table.
-	Known map[base.MemberID]int64
-}
-
-func (c *coordinator) report(_ context.Context, _ base.MemberID, epoch partition.Epoch) (holdings, error) {
+func (c *coordinator) report(_ context.Context, _ base.MemberID, question []byte) ([]byte, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.current(epoch); err != nil {
-		return holdings{}, err
+	in := wire.NewReader(question)
+	epoch := partition.Epoch(in.Fixed())
+	if err := errors.Join(in.End(), c.current(epoch)); err != nil {
+		return nil, err
 	}
-	answer := holdings{Report: partition.Report{Member: c.self, Leaving: c.leaving}}
+	answer := partition.Report{Member: c.self, Leaving: c.leaving}
 	c.replicas.each(func(r *replica) {
 		answer.Clock = max(answer.Clock, r.clock)
 		if holding := r.report(epoch); holding.Role != partition.None {
@@ -131,21 +127,22 @@ func (c *coordinator) report(_ context.Context, _ base.MemberID, epoch partition
 			answer.Known[id] = since
 		}
 	}
-	return answer, nil
+	return answer.Encode(), nil
 }
 
-func (c *coordinator) install(_ context.Context, _ base.MemberID, table partition.Table) (struct{}, error) {
+func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte) ([]byte, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.current(table.Epoch); err != nil {
-		return struct{}{}, err
+	table, err := partition.DecodeTable(encoded)
+	if err = errors.Join(err, c.current(table.Epoch)); err != nil {
+		return nil, err
 	}
-	c.table.Store(&table)
+	c.table.Store(table)
 	now := c.now()
 	var primaries [partition.Count]base.MemberID
 	var emptied []byte
 	c.replicas.each(func(r *replica) {
-		if primaries[r.number] = table.Placements[r.number].Primary; r.install(&table, now) {
+		if primaries[r.number] = table.Placements[r.number].Primary; r.install(table, now) {
 			emptied = append(emptied, r.number)
 		}
 	})
@@ -164,7 +161,7 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, table partitio
 		c.Logger.Warn("filbert: no complete copy of some partitions is within reach; their entries are lost, unless the members that held them return",
 			"partitions", len(emptied), "members", len(table.Members))
 	}
-	return struct{}{}, nil
+	return nil, nil
 }
 
 // nudged takes a member's request for a table, and says whether this one is its publisher.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/partition"
 	"github.com/filbertgrid/filbert/internal/wire"
 	"github.com/filbertgrid/filbert/listeners"
@@ -76,10 +77,38 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 			out.fail(in.Err())
 			return
 		}
-		if theirs.Kind != store.Claim {
+		switch theirs.Kind {
+		case store.Claim:
+		case store.Cleared:
+			r.mergeClear(&a, &theirs)
+		default:
 			r.mergeRecord(&a, &theirs)
 		}
 	}
+}
+
+// clearedBy is the tombstone that a Clear at this version would have left of entry.
+func clearedBy(version base.Version, entry *store.Record) (remains store.Record, applies bool) {
+	remains = entry.Remains()
+	remains.Version = version
+	return remains, entry.Kind == store.Plain && entry.Version < version
+}
+
+func (r *replica) mergeClear(a *access, cleared *store.Record) {
+	if cleared.Version <= r.store.Cleared(a.name) {
+		return
+	}
+	var tombstones []store.Record
+	r.store.Scan(a.name, 0, a.now, func(entry *store.Record) bool {
+		if remains, applies := clearedBy(cleared.Version, entry); applies {
+			tombstones = append(tombstones, remains)
+		}
+		return true
+	})
+	for i := range tombstones {
+		r.mergeRecord(a, &tombstones[i])
+	}
+	r.change(a, 0, cleared, cleared)
 }
 
 func (r *replica) mergeRecord(a *access, theirs *store.Record) {
@@ -88,6 +117,12 @@ func (r *replica) mergeRecord(a *access, theirs *store.Record) {
 	}
 	var ours store.Record
 	r.find(a, theirs.Key, &ours)
+	if remains, applies := clearedBy(r.store.Cleared(a.name), theirs); applies && theirs.Beats(&ours) {
+		if ours.Live() {
+			return
+		}
+		ours = remains
+	}
 	winner, loser := &ours, theirs
 	if theirs.Beats(&ours) {
 		winner, loser = theirs, &ours

@@ -11,6 +11,7 @@ import (
 	"github.com/filbertgrid/filbert/internal/membership"
 	"github.com/filbertgrid/filbert/internal/partition"
 	"github.com/filbertgrid/filbert/internal/transport"
+	"github.com/filbertgrid/filbert/internal/wire"
 )
 
 const (
@@ -88,8 +89,8 @@ func (c *coordinator) whileSame(view *membership.View) (context.Context, context
 func (c *coordinator) nudge(view *membership.View, publisher base.MemberID) {
 	ctx, cancel := c.whileSame(view)
 	defer cancel()
-	if answers, errs := askAll[bool](ctx, c.Transport, []base.MemberID{publisher}, methodNudge, c.promised.Load()); errs[0] == nil {
-		c.heard(publisher, answers[0])
+	if willing, err := transport.CallJSON[bool](ctx, c.Transport.Peer(publisher), methodNudge, c.promised.Load()); err == nil {
+		c.heard(publisher, willing)
 	}
 }
 
@@ -104,7 +105,9 @@ func (c *coordinator) publish(view *membership.View, side []base.MemberID, highe
 	ctx, cancel := c.whileSame(view)
 	defer cancel()
 	epoch := max(*highest, partition.Epoch(c.promised.Load())).Next(c.self)
-	promises, errs := askAll[promise](ctx, c.Transport, side, methodClaim, claim{epoch, side})
+	promises, errs := askAll(ctx, c.Transport, side, stepTimeout, func(ctx context.Context, peer *transport.Peer) (promise, error) {
+		return transport.CallJSON[promise](ctx, peer, methodClaim, claim{epoch, side})
+	})
 	for i, p := range promises {
 		if errs[i] == nil {
 			c.heard(side[i], p.Follows)
@@ -116,25 +119,30 @@ func (c *coordinator) publish(view *membership.View, side []base.MemberID, highe
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	answers, errs := askAll[holdings](ctx, c.Transport, side, methodReport, epoch)
+	reports, errs := askAll(ctx, c.Transport, side, stepTimeout, func(ctx context.Context, peer *transport.Peer) (partition.Report, error) {
+		answer, err := peer.Call(ctx, methodReport, wire.AppendFixed(nil, uint64(epoch)))
+		if err != nil {
+			return partition.Report{}, err
+		}
+		return partition.DecodeReport(answer)
+	})
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	// A plan goes to all whatever the view does: half a first table would look like a loss.
-	_, errs = askAll[struct{}](c.ctx, c.Transport, side, methodPublish, c.plan(epoch, answers))
+	table := c.plan(epoch, reports).Encode()
+	_, errs = askAll(c.ctx, c.Transport, side, stepTimeout, func(ctx context.Context, peer *transport.Peer) ([]byte, error) {
+		return peer.Call(ctx, methodPublish, table)
+	})
 	return errors.Join(errs...)
 }
 
-func (c *coordinator) plan(epoch partition.Epoch, answers []holdings) *partition.Table {
-	reports := make([]partition.Report, len(answers))
-	for i, answer := range answers {
-		reports[i] = answer.Report
-	}
+func (c *coordinator) plan(epoch partition.Epoch, reports []partition.Report) *partition.Table {
 	table, now := partition.Plan(epoch, reports, c.table.Load()), c.now()
 	table.First, table.Missing = true, map[base.MemberID]int64{}
-	for _, answer := range answers {
-		table.First = table.First && answer.Known == nil
-		for id, since := range answer.Known {
+	for _, report := range reports {
+		table.First = table.First && len(report.Known) == 0
+		for id, since := range report.Known {
 			if since = min(since, now); !slices.Contains(table.Members, id) && c.mayReturn(id, since, now) {
 				table.Missing[id] = max(table.Missing[id], since)
 			}
@@ -144,13 +152,15 @@ func (c *coordinator) plan(epoch partition.Epoch, answers []holdings) *partition
 }
 
 // askAll puts one question to several members at once.
-func askAll[A, Q any](ctx context.Context, t *transport.Transport, members []base.MemberID, method transport.Method, question Q) ([]A, []error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+func askAll[A any](ctx context.Context, t *transport.Transport, members []base.MemberID, timeout time.Duration,
+	ask func(context.Context, *transport.Peer) (A, error),
+) ([]A, []error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answers, errs := make([]A, len(members)), make([]error, len(members))
 	var calls sync.WaitGroup
 	for i, id := range members {
-		calls.Go(func() { answers[i], errs[i] = transport.CallJSON[A](ctx, t.Peer(id), method, question) })
+		calls.Go(func() { answers[i], errs[i] = ask(ctx, t.Peer(id)) })
 	}
 	calls.Wait()
 	return answers, errs

@@ -36,7 +36,9 @@ func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
 	r.epoch, r.want = table.Epoch, placement.Want
 	switch {
 	case placement.Primary == r.self && placement.Promote:
-		emptied = r.role == partition.None || r.partial
+		if emptied = r.role == partition.None || r.partial; emptied {
+			r.journal.Reset() // part of a journal would pass for all of it
+		}
 		r.branch, r.partial, r.clock = table.Epoch, false, max(r.clock, table.Clock)
 		r.stepUp(now)
 	case placement.Primary == r.self:

@@ -2,6 +2,7 @@ package imap
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -66,7 +67,7 @@ func (e *Engine) walk(ctx context.Context, q outgoing, visit func(*store.Record)
 		}
 		e.router.each(ctx, len(pages), pageWindow, func(i int) outgoing { return pages[i] }, func(i int, a result, callErr error) bool {
 			if err = mapFailure(q.name, &a, callErr); err == nil {
-				pages[i].number = a.number
+				pages[i].number, pages[i].ifVersion = a.number, a.version
 				stopped, err = readPage(a.value, visit)
 			}
 			stopped = stopped || err != nil
@@ -143,6 +144,8 @@ func (r *replica) scan(a *access, q *incoming, out *result) {
 }
 
 func (r *replica) clear(a *access, q *incoming, out *result) {
+	// The version at which this partition's clearing began goes from page to page.
+	out.version = cmp.Or(q.ifVersion, r.nextVersion(a.now))
 	var plain [][]byte
 	var bound []byte
 	out.number = r.page(a, q, func(entry *store.Record) int {
@@ -165,6 +168,10 @@ func (r *replica) clear(a *access, q *incoming, out *result) {
 		for _, claim := range r.store.Claims(a.name) {
 			r.overtakeLoad(a, claim.Key)
 		}
+	}
+	if out.number == store.End {
+		// For the entries that only the other side of a split has.
+		r.change(a, 0, &entry, &store.Record{Kind: store.Cleared, Version: out.version})
 	}
 }
 

@@ -3,7 +3,9 @@ package imap
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -214,4 +216,26 @@ func TestABusyMapDoesNotCrowdOutAnothersTombstones(t *testing.T) {
 		c.waitSafe()
 		assert.Empty(t, nodes[1].value(t, "k"))
 	}, func(cfg *Config) { cfg.MaxBytes = 1 << 20 })
+}
+
+func TestAClearOnEitherSideRemovesWhatCameBeforeItOnBoth(t *testing.T) {
+	for _, clearing := range []int{0, 1} {
+		inCluster(t, 3, func(t *testing.T, c *cluster) {
+			nodes := c.running()
+			c.split(nodes[:1], nodes[1:])
+			c.waitSafe(nodes[0])
+			c.waitSafe(nodes[1:]...)
+			nodes[1-clearing].fill(t, 600, 1, Write{})
+			time.Sleep(time.Second)
+			require.NoError(t, nodes[clearing].Clear(t.Context(), testMap, nil))
+			time.Sleep(time.Second)
+			nodes[0].put(t, "key1", "later", Write{})
+			nodes[1].put(t, "key2", "later", Write{})
+			c.Heal()
+			c.waitSafe()
+			assert.ElementsMatch(t, []string{"key1", "key2"}, slices.Collect(maps.Keys(nodes[2].contents(t))))
+			time.Sleep(tombstoneAge + time.Second)
+			assert.Zero(t, c.stats().Tombstones)
+		})
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/internal/transport"
 	"github.com/filbertgrid/filbert/listeners"
 )
 
@@ -163,9 +164,9 @@ func (e *Engine) Status(ctx context.Context) (Status, error) {
 			}
 		}
 	}
-	asking, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	reports, errs := askAll[memberReport](asking, e.member.Transport, table.Members, methodStatus, struct{}{})
+	reports, errs := askAll(ctx, e.member.Transport, table.Members, statusTimeout, func(ctx context.Context, peer *transport.Peer) (memberReport, error) {
+		return transport.CallJSON[memberReport](ctx, peer, methodStatus, struct{}{})
+	})
 	sizes := mapSizes{}
 	for i, report := range reports {
 		if errs[i] != nil {

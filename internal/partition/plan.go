@@ -26,12 +26,12 @@ type Holding struct {
 	// Branch is the epoch of the promotion that this copy descends from. Within
 	// a branch there is one history of changes, and Seq is the place in it.
 	Branch  Epoch
-	Seq     uint64 `json:",omitempty"`
-	Partial bool   `json:",omitempty"`
-	Records int    `json:",omitempty"`
+	Seq     uint64
+	Partial bool
+	Records int
 	// Ties are the tokens that tie a primary to each follower, or a follower to
 	// its primary. A tie holds only if both ends report it.
-	Ties []uint64 `json:",omitempty"`
+	Ties []uint64
 }
 
 // Report is what one member holds, at a moment when no partition changes hands.
@@ -40,6 +40,9 @@ type Report struct {
 	Leaving  bool
 	Holdings []Holding
 	Clock    base.Version // the highest version that it has seen
+	// Known are the members of its last table and those missing from it, each with
+	// the time since when it is missing, or else the latest time. Empty if it has had no table.
+	Known map[base.MemberID]int64
 }
 
 type replica struct {

@@ -35,11 +35,11 @@ type Placement struct {
 	// Pair is the present state. Its Backup is the follower with a complete copy.
 	Pair
 	// Promote has Primary begin a new branch from whatever it holds.
-	Promote bool `json:",omitempty"`
+	Promote bool
 	// Followers go on receiving the primary's changes.
-	Followers []base.MemberID `json:",omitempty"`
+	Followers []base.MemberID
 	// Strays hold another branch, which they merge into the primary's.
-	Strays []base.MemberID `json:",omitempty"`
+	Strays []base.MemberID
 	Want   Pair
 }
 

@@ -112,6 +112,9 @@ func (s *Store) Forget(before, keepBytes, now int64) {
 		for m.tombstones.len() > 0 && (m.tombstones.nextWake() < before || m.tombstones.bytes > keepBytes) {
 			m.tombstones.remove(m.tombstones.timeline[0])
 		}
+		if m.clearedAt < before || keepBytes < shelfOverhead {
+			m.cleared = 0
+		}
 		for m.claims.nextWake() <= now {
 			m.claims.remove(m.claims.timeline[0])
 		}

@@ -18,6 +18,7 @@ const (
 	Bound          // an entry that releases a lock
 	Tombstone      // what is left of an entry, so that an old copy cannot bring it back
 	Claim          // the right to load the key; applying one without a deadline ends it
+	Cleared        // has no key: a tombstone for all the map's plain entries of lower versions
 )
 
 // Never is a time after every deadline.
@@ -84,7 +85,7 @@ func (r *Record) Read(in *wire.Reader) {
 	r.Version, r.Deadline = base.Version(in.Fixed()), int64(in.Fixed())
 	r.Fence, r.Renewal = base.Fence(in.Int()), in.Uint()
 	r.Lock, r.Value = in.Bytes(), in.Bytes()
-	if r.Kind == Absent || r.Kind > Claim || len(r.Key) > base.MaxNameBytes || len(r.Lock) > MaxLockBytes || len(r.Value) > base.MaxValueBytes {
+	if r.Kind == Absent || r.Kind > Cleared || len(r.Key) > base.MaxNameBytes || len(r.Lock) > MaxLockBytes || len(r.Value) > base.MaxValueBytes {
 		in.Fail()
 	}
 }

@@ -77,6 +77,9 @@ func (s *Store) Walk(c *Cursor, maxBytes int, visit func(name []byte, r *Record)
 			c.from = 0
 			continue
 		}
+		if m.cleared != 0 && c.shelf == 0 && c.from == 0 {
+			visit(m.name, &Record{Kind: Cleared, Version: m.cleared})
+		}
 		shelves := [...]*shelf{m.entries, m.tombstones, m.claims}
 		for ; c.shelf < len(shelves); c.shelf, c.from = c.shelf+1, 0 {
 			if maxBytes <= 0 {

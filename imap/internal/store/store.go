@@ -3,6 +3,8 @@ package store
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/filbertgrid/filbert/internal/base"
 )
 
 // Config is shared by the stores of one member.
@@ -36,6 +38,8 @@ type mapPart struct {
 	name                        []byte
 	entries, tombstones, claims *shelf
 	maxIdle                     time.Duration
+	cleared                     base.Version // zero if it has no Cleared record
+	clearedAt                   int64
 }
 
 // New returns an empty store.
@@ -83,6 +87,14 @@ func (s *Store) FindClaim(name, key []byte) (r Record) {
 	return r
 }
 
+// Cleared is the version of a map's Cleared record, or zero.
+func (s *Store) Cleared(name []byte) base.Version {
+	if m := s.part(name); m != nil {
+		return m.cleared
+	}
+	return 0
+}
+
 // Apply makes r the state of its key, whatever that was.
 func (s *Store) Apply(name []byte, r *Record, now int64) {
 	m := s.part(name)
@@ -103,6 +115,8 @@ func (s *Store) Apply(name []byte, r *Record, now int64) {
 		m.tombstones.discard(hash, r.Key)
 		ensure(&m.tombstones, Tombstone).put(hash, r, now)
 		m.entries.discard(hash, r.Key)
+	case r.Kind == Cleared:
+		m.cleared, m.clearedAt = max(m.cleared, r.Version), now
 	case r.Deadline != 0:
 		m.claims.discard(hash, r.Key)
 		ensure(&m.claims, Claim).put(hash, r, r.Deadline)
@@ -148,6 +162,9 @@ func (m *mapPart) totals() (t Totals) {
 	}
 	if m.tombstones != nil {
 		t.Tombstones, t.TombstoneBytes = len(m.tombstones.nodes), m.tombstones.bytes
+	}
+	if m.cleared != 0 {
+		t.Tombstones, t.TombstoneBytes = t.Tombstones+1, t.TombstoneBytes+shelfOverhead
 	}
 	t.Claims = m.claims.len()
 	return t

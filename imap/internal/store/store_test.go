@@ -239,7 +239,7 @@ func FuzzRecord(f *testing.F) {
 		}
 		s := New(&Config{})
 		s.Apply(nil, &r, 0)
-		if s.Find(nil, r.Key, 0, &stored); r.Kind != Claim {
+		if s.Find(nil, r.Key, 0, &stored); r.Kind < Claim {
 			require.Equal(t, r.Append(nil), stored.Append(nil))
 		}
 	})
