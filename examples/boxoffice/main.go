@@ -1,0 +1,88 @@
+// Command boxoffice sells the seats of one show from several instances that
+// share a Filbert grid and a database. Without -grid it starts three of itself
+// behind a small load balancer.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/filbertgrid/filbert/grid"
+)
+
+func main() {
+	httpAddr := flag.String("http", "127.0.0.1:8080", "address of the web page")
+	gridAddr := flag.String("grid", "", "run one instance, with this address for the grid")
+	join := flag.String("join", "", "with -grid: the instances' grid addresses, separated by commas")
+	database := flag.String("db", "boxoffice.db", "a SQLite file, or a postgres:// URL")
+	holdTime := flag.Duration("hold", 2*time.Minute, "how long picked seats are held")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var err error
+	if *gridAddr == "" {
+		err = runDemo(ctx, *httpAddr, *database, *holdTime)
+	} else {
+		cfg := grid.Config{Addr: *gridAddr, Join: []string{*join}, Secret: os.Getenv("FILBERT_SECRET")}
+		err = runInstance(ctx, *httpAddr, cfg, *database, *holdTime)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "boxoffice:", err)
+		os.Exit(1)
+	}
+}
+
+func runInstance(ctx context.Context, httpAddr string, cfg grid.Config, database string, holdTime time.Duration) error {
+	ledger, err := openLedger(database)
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+	node, err := grid.Start(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	// After the web server has stopped: hands this instance's share to the others.
+	defer node.Close()
+
+	office, err := openOffice(ctx, node, ledger, holdTime)
+	if err != nil {
+		return err
+	}
+	hall, err := watchHall(ctx, office.seats.Map())
+	if err != nil {
+		return err
+	}
+	return serve(ctx, httpAddr, routes(ctx, office, hall))
+}
+
+// serve answers requests until ctx ends, and then lets the running ones finish.
+func serve(ctx context.Context, addr string, handler http.Handler) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		grace, cancel := context.WithTimeout(context.Background(), 4*time.Second)
+		defer cancel()
+		if err := server.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		return server.Close()
+	}
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/filbertgrid/filbert/grid"
+)
+
+func officeOfOne(t *testing.T) *office {
+	node, err := grid.Start(t.Context(), grid.Config{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = node.Close() })
+	o, err := openOffice(t.Context(), node, mustOpen(t, emptyDatabase(t, "sqlite")), time.Hour)
+	require.NoError(t, err)
+	return o
+}
+
+func TestSeatsThatComeFreeGoToTheWaitlistInOrder(t *testing.T) {
+	o, ctx := officeOfOne(t), t.Context()
+	require.NoError(t, o.pick(ctx, "alice", []string{"A1", "A2"}))
+	for _, user := range []string{"bob", "carol", "dave"} {
+		require.NoError(t, o.ledger.startWaiting(ctx, user))
+	}
+	require.NoError(t, o.pick(ctx, "alice", nil))
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		claims, err := o.seats.Map().GetAll(ctx, "A1", "A2")
+		require.NoError(t, err)
+		assert.ElementsMatch(t, []string{"bob", "carol"}, []string{claims["A1"].Holder, claims["A2"].Holder})
+	}, 10*time.Second, 10*time.Millisecond)
+}
+
+func TestASaleThatTheGridMissedIsRefusedAndRestored(t *testing.T) {
+	o, ctx := officeOfOne(t), t.Context()
+	require.NoError(t, o.ledger.book(ctx, grid.Hold{Holder: "alice", Fence: 1, Keys: []string{"A1"}}, false))
+	require.NoError(t, o.pick(ctx, "bob", []string{"A1"}))
+	require.ErrorIs(t, o.pay(ctx, "bob", []string{"A1"}, false), errSold)
+	claim, err := o.seats.Map().Get(ctx, "A1")
+	require.NoError(t, err)
+	assert.Equal(t, grid.Claim{Holder: "alice", Confirmed: true}, claim)
+}
+
+func TestRequestsAreChecked(t *testing.T) {
+	handler := routes(t.Context(), officeOfOne(t), nil)
+	for _, request := range []struct {
+		path, site string
+		want       int
+	}{
+		{"/pick?seats=a1,+A2", "same-origin", http.StatusOK},
+		{"/pick?seats=B1", "cross-site", http.StatusForbidden},
+		{"/pick?seats=Z9", "same-origin", http.StatusBadRequest},
+		{"/pick?seats=B1,B2,B3,B4,B5,B6,B7", "same-origin", http.StatusBadRequest},
+		{"/pay", "same-origin", http.StatusBadRequest},
+		{"/pay?seats=A1", "same-origin", http.StatusGone},
+	} {
+		r, w := httptest.NewRequest(http.MethodPost, request.path, nil), httptest.NewRecorder()
+		r.Header.Set("Sec-Fetch-Site", request.site)
+		handler.ServeHTTP(w, r)
+		assert.Equal(t, request.want, w.Code, request.path)
+	}
+}
