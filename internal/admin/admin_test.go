@@ -122,6 +122,16 @@ func TestClientTurnsToAnotherMemberButRepeatsNothing(t *testing.T) {
 	})
 }
 
+func TestCutOffMemberDoesNotHideTheOthers(t *testing.T) {
+	a, b := Member{Addr: "10.0.0.1:1"}, Member{Addr: "10.0.0.2:1"}
+	client := NewClient(Target{})
+	client.learn(Report{Members: []Member{a, b}})
+	client.learn(Report{Members: []Member{a}, LockTrouble: "no majority"})
+	assert.Len(t, client.members, 2)
+	client.learn(Report{Members: []Member{a}})
+	assert.Len(t, client.members, 1)
+}
+
 func TestDiagnose(t *testing.T) {
 	voter := Member{Addr: "a", Roles: []string{Voter}, Vitals: &Vitals{MaxBytes: 100}}
 	with := func(m Member) Report { return Report{Members: []Member{m}, LocksSafe: true} }

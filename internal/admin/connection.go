@@ -23,13 +23,13 @@ type Target struct {
 
 // Client talks to one member at a time. It connects when it is first used, and
 // again after a break: to any of its Target's addresses, or of the members in
-// its latest Report. It never repeats a call. It is safe for concurrent use.
+// its Reports. It never repeats a call. It is safe for concurrent use.
 type Client struct {
 	target Target
 
 	mu      sync.Mutex
 	current *connection
-	members []netip.AddrPort // from the latest Report
+	members []netip.AddrPort // from Reports
 	last    netip.AddrPort   // where the previous connection went
 }
 
@@ -131,18 +131,20 @@ func (c *Client) endpoints(ctx context.Context) (endpoints []netip.AddrPort, fai
 	return slices.Concat(endpoints[next:], endpoints[:next]), failures
 }
 
+// learn notes the members to turn to. Only a member with a leader may shorten
+// the list: one that is cut off knows least when the list is needed most.
 func (c *Client) learn(r Report) {
-	if r.Waiting != "" {
-		return
-	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var members []netip.AddrPort
+	if r.Waiting != "" || r.LockTrouble != "" {
+		members = slices.Clone(c.members)
+	}
 	for _, m := range r.Members {
-		if addr, err := netip.ParseAddrPort(m.Addr); err == nil {
+		if addr, err := netip.ParseAddrPort(m.Addr); err == nil && !slices.Contains(members, addr) {
 			members = append(members, addr)
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.members = members
 }
 

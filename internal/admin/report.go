@@ -87,7 +87,9 @@ func (r Report) Voters() (live int) {
 	return live
 }
 
-// Cause is an error's text as it fits into a Report's sentences.
+// Cause is an error's text as it fits into a Report's sentences, without the
+// advice that follows a semicolon: Diagnose gives its own.
 func Cause(err error) string {
-	return strings.ReplaceAll(err.Error(), base.ErrUnavailable.Error()+": ", "")
+	cause, _, _ := strings.Cut(err.Error(), "; ")
+	return strings.ReplaceAll(cause, base.ErrUnavailable.Error()+": ", "")
 }

@@ -13,6 +13,7 @@ async function read(path, query) {
 }
 
 // A member keeps its colour for as long as it lives. Red is left for trouble.
+const colours = ["#4a8fd1", "#e8ac55", "#45b08c", "#8e66b8", "#e592b9", "#7fd0de", "#a9bd4f", "#97704f", "#35527d", "#a3a8b0"];
 const slots = new Map();
 function assignColours(members) {
   for (const id of slots.keys()) if (!members.some(m => m.id === id)) slots.delete(id);
@@ -23,9 +24,7 @@ function assignColours(members) {
 }
 function paint(element, property, id) {
   const slot = slots.get(id);
-  if (slot !== undefined) {
-    element.style.setProperty(property, `oklch(${[0.62, 0.76, 0.7][slot % 3]} 0.12 ${65 + (185 + slot * 96) % 275})`);
-  }
+  if (slot !== undefined) element.style.setProperty(property, colours[slot % colours.length]);
   return element;
 }
 
@@ -79,6 +78,7 @@ function showMaps(maps) {
   fill($("maps"), maps.map(m => {
     const button = el("button", "", m.name);
     button.value = m.id;
+    button.title = m.name;
     return [button, count(m.entries), bytes(m.bytes)];
   }), "No map has entries.");
 }
@@ -132,7 +132,7 @@ $("maps").addEventListener("click", async ({ target }) => {
   $("key-prefix").value = "";
   $("browser").hidden = false;
   await browse();
-  $("browser").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  $("browser").scrollIntoView({ block: "nearest" });
 });
 $("key-prefix").addEventListener("input", browse);
 poll();
