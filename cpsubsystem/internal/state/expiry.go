@@ -61,7 +61,7 @@ func (m *Machine) expireSessions() {
 
 // endRequests ends all that lasts only as long as these sessions.
 func (m *Machine) endRequests(lapsed map[uint64]bool) {
-	for _, g := range m.grantsWhere(func(g *grant) bool { return lapsed[g.session] && g.deadline == 0 }) {
+	for _, g := range m.grants.where(func(g *grant) bool { return lapsed[g.session] && g.deadline == 0 }) {
 		switch {
 		case m.request(g.ticket) == nil: // an upgrade, which went with its read lock
 		case g.waiting():

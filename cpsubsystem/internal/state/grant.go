@@ -1,9 +1,7 @@
 package state
 
 import (
-	"cmp"
 	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
@@ -42,14 +40,13 @@ type grant struct {
 	entry    *binding
 	places   []place // one for each lock
 	only     [1]place
+	among    place // all grants
 	link     index.Link[grant]
 }
 
 func (g *grant) waiting() bool { return g.fence == 0 }
 
 func (g *grant) size() int64 { return int64(grantBytes + len(g.owner) + placeBytes*len(g.places)) }
-
-func bySerial(a, b *grant) int { return cmp.Compare(a.serial, b.serial) }
 
 func (m *Machine) lockNamed(name string) *lock {
 	for link := m.locks.First(maphash.String(m.seed, name)); link != nil; link = link.Next() {
@@ -104,8 +101,15 @@ func (m *Machine) nextSerial() uint64 {
 	return m.serial
 }
 
+// makeYoungest records that g joins its lines after every other grant.
+func (m *Machine) makeYoungest(g *grant) {
+	g.serial, g.among.grant = m.nextSerial(), g
+	m.grants.insert(&g.among, nil)
+}
+
 func (m *Machine) hold(g *grant, fence base.Fence) {
-	g.fence, g.serial = fence, m.nextSerial()
+	g.fence = fence
+	m.makeYoungest(g)
 	for i := range g.places {
 		p := &g.places[i]
 		p.lock.holders.insert(p, nil)
@@ -117,7 +121,7 @@ func (m *Machine) hold(g *grant, fence base.Fence) {
 // same order in every line, and cannot block each other in a circle. An upgrade
 // goes first, because those before it would wait for its read lock.
 func (m *Machine) wait(g *grant) {
-	g.serial = m.nextSerial()
+	m.makeYoungest(g)
 	for i := range g.places {
 		p := &g.places[i]
 		if g.upgrades != nil {
@@ -131,6 +135,7 @@ func (m *Machine) wait(g *grant) {
 // leaveLines takes g out of its locks' lines. Nobody moves up before
 // serveWaiters, so a command can end several grants as one step.
 func (m *Machine) leaveLines(g *grant) {
+	m.grants.remove(&g.among)
 	for i := range g.places {
 		p := &g.places[i]
 		l := p.lock
@@ -167,11 +172,4 @@ func (m *Machine) remove(g *grant) {
 func (m *Machine) revoke(g *grant, why Status) {
 	m.notify(g.session, Notice{Ticket: g.ticket.number, Status: why})
 	m.remove(g)
-}
-
-// grantsWhere returns the grants and waits that match, oldest first.
-func (m *Machine) grantsWhere(matches func(*grant) bool) []*grant {
-	grants := slices.DeleteFunc(m.requests.Items(), func(g *grant) bool { return !matches(g) })
-	slices.SortFunc(grants, bySerial)
-	return grants
 }

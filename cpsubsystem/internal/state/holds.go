@@ -59,11 +59,7 @@ func (m *Machine) keysOf(c *Command) []*grant {
 	if h == nil {
 		return nil
 	}
-	keys := make([]*grant, 0, h.keys.size)
-	for p := h.keys.first; p != nil; p = p.next {
-		keys = append(keys, p.grant)
-	}
-	return keys
+	return h.keys.where(func(*grant) bool { return true })
 }
 
 func unconfirmed(keys []*grant) []*grant {

@@ -34,6 +34,7 @@ type Machine struct {
 	sessions  table[uint64, *session]
 	locks     index.Table[lock]
 	requests  index.Table[grant] // the grants and waits that a member asked for
+	grants    line               // all grants and waits, oldest first
 	pins      table[ticket, *pin]
 	holders   table[holderID, *holder]
 	counters  table[string, *counter]

@@ -23,27 +23,15 @@ func (m *Machine) Snapshot() []byte {
 	for _, p := range m.sortedPins() {
 		b = p.append(b)
 	}
-	grants := m.allGrants()
-	b = wire.AppendUint(b, uint64(len(grants)))
-	for _, g := range grants {
-		b = g.append(b)
+	b = wire.AppendUint(b, uint64(m.grants.size))
+	for p := m.grants.first; p != nil; p = p.next {
+		b = p.grant.append(b)
 	}
 	b = wire.AppendUint(b, uint64(len(m.counters.items)))
 	for _, name := range slices.Sorted(maps.Keys(m.counters.items)) {
 		b = m.counters.items[name].append(wire.AppendBytes(b, name))
 	}
 	return b
-}
-
-func (m *Machine) allGrants() []*grant {
-	grants := m.requests.Items()
-	for _, h := range m.holders.items {
-		for p := h.keys.first; p != nil; p = p.next {
-			grants = append(grants, p.grant)
-		}
-	}
-	slices.SortFunc(grants, bySerial)
-	return grants
 }
 
 func (s *session) append(b []byte) []byte {

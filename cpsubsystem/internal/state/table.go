@@ -60,7 +60,7 @@ type line struct {
 // place is where a grant stands in a line.
 type place struct {
 	grant      *grant
-	lock       *lock // nil in a holder's line
+	lock       *lock // if it is a lock's line
 	prev, next *place
 }
 
@@ -93,6 +93,17 @@ func (l *line) remove(p *place) {
 	}
 	p.prev, p.next = nil, nil
 	l.size--
+}
+
+// where returns the grants in the line that match, in order.
+func (l *line) where(matches func(*grant) bool) []*grant {
+	var grants []*grant
+	for p := l.first; p != nil; p = p.next {
+		if matches(p.grant) {
+			grants = append(grants, p.grant)
+		}
+	}
+	return grants
 }
 
 // latest returns the last grant in the line that matches, or nil.
