@@ -139,3 +139,14 @@ func TestLosingBothCopiesIsCountedAndTheRestIsServed(t *testing.T) {
 		assert.InDelta(t, float64(lost)/256, float64(len(entries)-len(left))/1000, 0.05)
 	})
 }
+
+func TestClearOnASideWithoutEveryCopyStaysCleared(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		require.NoError(t, countsOn(c, 0).PutAll(t.Context(), numberedEntries("k", 100)))
+		splitAndNotice(c, []int{0}, []int{1, 2})
+		require.NoError(t, countsOn(c, 0).Clear(t.Context()))
+		c.Heal()
+		c.WaitSafe()
+		assert.Zero(t, lenOfMap(t, countsOn(c, 1)))
+	})
+}
