@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// roomy lets two members hold both copies of everything, as they must after the failover.
+// roomy lets two members hold both copies of everything, as they must after the leave.
 var roomy = MemberSetup{MaxBytes: 1 << 40}
 
 // change is a change of members. apply returns once the grid is safe again.
@@ -23,11 +23,11 @@ type change struct {
 
 var changes = []change{
 	{"join, 3 to 4 members", true, func(ctx context.Context, c *cluster) error { return addMembers(ctx, c, 1, roomy) }},
-	{"leave, 4 to 3", true, func(ctx context.Context, c *cluster) error {
+	{"failover after kill -9, 4 to 3", false, killSecond},
+	{"leave, 3 to 2", true, func(ctx context.Context, c *cluster) error {
 		_, err := askAll[None](ctx, c.apps[1:2], "Leave", None{})
 		return errors.Join(err, killSecond(ctx, c))
 	}},
-	{"failover after kill -9, 3 to 2", false, killSecond},
 }
 
 // killSecond spares the first application, which makes the calls.
