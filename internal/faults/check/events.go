@@ -20,6 +20,7 @@ func Events(h *history.History) error {
 			return err
 		}
 	}
+	dropLostWrites(h, writes)
 	given := map[int][]history.Event{}
 	for _, e := range h.Events {
 		given[e.Subscription] = append(given[e.Subscription], e)
@@ -49,6 +50,22 @@ func Events(h *history.History) error {
 		}
 	}
 	return group.missedNone(h, writes)
+}
+
+// dropLostWrites leaves out what was written during a lossy fault and is gone.
+// If a member that is cut off takes a write and dies, no other can know of it.
+func dropLostWrites(h *history.History, writes map[string][]*history.Call) {
+	var final map[string]int64
+	for _, c := range h.Calls {
+		if c.In.Op == history.Scan {
+			final = c.Out.Entries
+		}
+	}
+	for key, calls := range writes {
+		writes[key] = slices.DeleteFunc(calls, func(c *history.Call) bool {
+			return h.Harmed(history.Lossy, c.Start, c.End) && (c.In.Op == history.Remove || final[key] != c.In.Value)
+		})
+	}
 }
 
 func wasCaused(h *history.History, e history.Event, writes []*history.Call) error {
@@ -134,7 +151,7 @@ func (a audience) missedNone(h *history.History, writes map[string][]*history.Ca
 				return fmt.Errorf("%s got no event and no Gap for %v", a.name, c)
 			}
 			expired := func(e history.Event) bool { return e.Kind == history.Expired && e.Old == c.In.Value }
-			if a.stayed && len(calls) == 1 && c.In.TTL > 0 && h.Skew == 0 && !slices.ContainsFunc(byKey[key], expired) {
+			if a.stayed && c.In.TTL > 0 && h.Skew == 0 && !slices.ContainsFunc(byKey[key], expired) {
 				return fmt.Errorf("%s was not told of the expiry of %v", a.name, c)
 			}
 		}

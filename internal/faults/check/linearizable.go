@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -15,11 +16,12 @@ const searchLimit = time.Minute
 // NotLinearizable says that no order of the calls explains their replies.
 type NotLinearizable struct {
 	what  string
+	stuck string
 	model porcupine.Model
 	info  porcupine.LinearizationInfo
 }
 
-func (e *NotLinearizable) Error() string { return e.what + " is not linearizable" }
+func (e *NotLinearizable) Error() string { return e.what + " is not linearizable: " + e.stuck }
 
 // Draw writes Porcupine's picture, as HTML.
 func (e *NotLinearizable) Draw(w io.Writer) error { return porcupine.Visualize(e.model, e.info, w) }
@@ -68,10 +70,27 @@ func linearizable[S comparable](what string, initial S, steps []step[S]) error {
 		return nil
 	case porcupine.Illegal:
 		_, info := porcupine.CheckOperationsVerbose(model, operations, searchLimit)
-		return &NotLinearizable{what, model, info}
+		return &NotLinearizable{what, stuckAt(steps, info), model, info}
 	default:
 		return fmt.Errorf("%s could not be judged in %v", what, searchLimit)
 	}
+}
+
+// stuckAt names the first step to end that the longest legal order leaves out.
+func stuckAt[S comparable](steps []step[S], info porcupine.LinearizationInfo) string {
+	var longest []int
+	for _, order := range info.PartialLinearizations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	var first *step[S]
+	for i := range steps {
+		if !slices.Contains(longest, i) && (first == nil || steps[i].to < first.to) {
+			first = &steps[i]
+		}
+	}
+	return fmt.Sprintf("%s has no place between %v and %v", first.text(), first.from, first.to)
 }
 
 func ok(value int64, found bool) history.Reply {

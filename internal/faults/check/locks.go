@@ -122,10 +122,13 @@ func unseenRival(h *history.History, refused *history.Call) bool {
 			return false
 		}
 		waits := c.In.Wait > 0 || c.In.Op == history.Upgrade
-		if c.Out.Answered() {
-			return waits && refused.Start < c.End
+		// In a fault a grant may lapse on its way, and a waiter may give up unheard.
+		troubled := h.Harmed(history.Rough, c.Start, c.End)
+		gaveUp := waits && c.Out.Outcome == history.Locked && (troubled || c.End-c.Start >= c.In.Timeout-grain)
+		if gaveUp || !c.Out.Answered() {
+			return refused.Start < cleared(h, c)
 		}
-		return refused.Start < cleared(h, c)
+		return (waits || troubled) && refused.Start < c.End
 	})
 }
 
