@@ -35,8 +35,9 @@ func TestBulkCallsCoverEveryMember(t *testing.T) {
 		assert.Len(t, scannedValues(t, m, ""), 2500)
 		assert.Equal(t, 2500, lenOfMap(t, m))
 		assert.Equal(t, entryAt(t, m, "a:1999"), scannedEntries(t, m, "a:1999")["a:1999"])
-		for range m.Scan(ctx, "") {
-			break
+		for _, err := range m.Scan(ctx, "") {
+			require.NoError(t, err)
+			break // an iterator that went on would panic
 		}
 
 		require.NoError(t, countsOn(c, 1).Clear(ctx))
