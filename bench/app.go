@@ -134,19 +134,19 @@ func (a *App) Run(spell Spell, tally *Tally) error {
 }
 
 // Halt ends Run before its time.
-func (a *App) Halt(None, *None) error {
+func (a *App) Halt(None, *None) error { //nolint:unparam // net/rpc needs the error
 	a.work.halted.Store(true)
 	return nil
 }
 
 // Verify checks what the job left behind, once it has ended in every process.
-func (a *App) Verify(_ None, failures *Failures) error {
+func (a *App) Verify(_ None, failures *Failures) error { //nolint:unparam // net/rpc needs the error
 	*failures = a.work.verify()
 	return nil
 }
 
 // Collect answers how long a garbage collection takes, and then gives free memory back to the system.
-func (a *App) Collect(_ None, took *time.Duration) error {
+func (a *App) Collect(_ None, took *time.Duration) error { //nolint:unparam // net/rpc needs the error
 	cycles := make([]time.Duration, 21)
 	for i := range cycles {
 		start := time.Now()

@@ -131,7 +131,7 @@ func (a *App) BeginVigil(None, *None) error {
 }
 
 // EndVigil answers with what went wrong during it.
-func (a *App) EndVigil(_ None, failures *Failures) error {
+func (a *App) EndVigil(_ None, failures *Failures) error { //nolint:unparam // net/rpc needs the error
 	v := a.member.vigil
 	if v.dropped.Load() {
 		failures.note(errors.New("a member was taken for dead"))
