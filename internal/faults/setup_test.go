@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,6 +24,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first run; each further run takes the next")
+	chatter   = flag.Bool("debug", false, "keep the members' debug log too")
 	saveDir   = flag.String("save", os.TempDir(), "where a failed run leaves its history, log and picture")
 )
 
@@ -73,6 +75,9 @@ func (e *evidence) Write(b []byte) (int, error) {
 
 func (r *run) options(t *testing.T) cluster.Options {
 	options := cluster.Options{Members: r.members, SessionTTL: r.sessionTTL, Events: r.record, Log: &r.evidence}
+	if *chatter {
+		options.LogLevel = slog.LevelDebug
+	}
 	if r.onDisk {
 		options.DataDir = t.TempDir()
 	}

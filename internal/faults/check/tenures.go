@@ -186,7 +186,8 @@ func (t *tenure) promise(c *history.Call, began time.Duration) {
 }
 
 func (t *tenure) noteRelease(c *history.Call, certain bool) {
-	if c.Out.Outcome == history.OK || !c.Out.Answered() {
+	// A lease that its member takes for lost is still released, in case it is not.
+	if c.Out.Outcome == history.OK || !c.Out.Answered() || c.In.Op == history.Unlock {
 		t.givenUp = min(t.givenUp, c.Start)
 	}
 	if certain {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -31,6 +32,7 @@ type childConfig struct {
 	DataDir    string
 	SessionTTL time.Duration
 	Clock      time.Duration
+	LogLevel   slog.Level
 }
 
 // order is a line on a child's standard input. One field is set.
@@ -103,7 +105,7 @@ func serve(settings string) error {
 	}
 	node, err := grid.Start(rig.With(context.Background(), surroundings), grid.Config{
 		Addr: cfg.Addr, Join: cfg.Join, Expect: 3, Secret: cfg.Secret,
-		DataDir: cfg.DataDir, SessionTTL: cfg.SessionTTL, Logger: logger(os.Stderr, cfg.Slot),
+		DataDir: cfg.DataDir, SessionTTL: cfg.SessionTTL, Logger: logger(os.Stderr, cfg.LogLevel, cfg.Slot),
 	})
 	if err != nil {
 		return err

@@ -44,6 +44,7 @@ type Options struct {
 	SessionTTL time.Duration
 	Events     func(history.Event)
 	Log        io.Writer // safe for concurrent use
+	LogLevel   slog.Level
 }
 
 // Dir is a slot's DataDir.
@@ -54,8 +55,8 @@ func (o Options) Dir(slot int) string {
 	return filepath.Join(o.DataDir, strconv.Itoa(slot))
 }
 
-func logger(w io.Writer, slot int) *slog.Logger {
-	return slog.New(slog.NewTextHandler(w, nil)).With("slot", slot)
+func logger(w io.Writer, level slog.Level, slot int) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})).With("slot", slot)
 }
 
 var (

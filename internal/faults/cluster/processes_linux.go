@@ -105,7 +105,7 @@ func (c *Processes) start(slot int, join []string) error {
 	defer c.mu.Unlock()
 	settings, err := json.Marshal(childConfig{
 		Slot: slot, Addr: c.addr(slot), Join: join, Secret: c.secret,
-		DataDir: c.options.Dir(slot), SessionTTL: c.options.SessionTTL, Clock: c.clocks[slot],
+		DataDir: c.options.Dir(slot), SessionTTL: c.options.SessionTTL, Clock: c.clocks[slot], LogLevel: c.options.LogLevel,
 	})
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func Simulate(t *testing.T, options Options, latency time.Duration) *Simulation 
 	s := &Simulation{options: options, latency: latency, members: map[int]*simulated{}}
 	slot := 0
 	s.grid = gridtest.New(t, options.Members, func(cfg *grid.Config) {
-		cfg.DataDir, cfg.SessionTTL, cfg.Logger = options.Dir(slot), options.SessionTTL, logger(options.Log, slot)
+		cfg.DataDir, cfg.SessionTTL, cfg.Logger = options.Dir(slot), options.SessionTTL, logger(options.Log, options.LogLevel, slot)
 		slot++
 	})
 	for slot := range options.Members {
