@@ -1,12 +1,20 @@
 package faults
 
 import (
+	"flag"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/filbertgrid/filbert/internal/faults/history"
 )
+
+var onlyFaults regexp.Regexp
+
+func init() {
+	flag.TextVar(&onlyFaults, "faults", regexp.MustCompile("."), "play only the faults whose names match")
+}
 
 const (
 	fewestMembers = 3
@@ -142,11 +150,13 @@ func (r *run) harass() {
 		r.meddleWithClock(slot)
 	}
 	for range r.faults {
-		f := faults[r.rand.IntN(len(faults))]
-		for f.possible != nil && !f.possible(r) {
-			f = faults[r.rand.IntN(len(faults))]
+		choice := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
+			return f.possible != nil && !f.possible(r) || !onlyFaults.MatchString(f.name)
+		})
+		if len(choice) == 0 {
+			break
 		}
-		slots := r.victims()
+		f, slots := choice[r.rand.IntN(len(choice))], r.victims()
 		r.wait(200*time.Millisecond, time.Second)
 		r.meddleWithClock(r.shuffled(slots)[0])
 		if !r.during(f.name, f.harm, func() { f.play(r, slots) }) {
