@@ -54,12 +54,12 @@ func listen(t *testing.T, m *grid.Map[int], opts ...grid.ListenOption) *recorder
 	return r
 }
 
-func (r *recorder) join(t *testing.T, n *grid.Node, group string, opts ...grid.ListenOption) *grid.Subscription {
+func (r *recorder) join(t *testing.T, n *grid.Node, group string) *grid.Subscription {
 	t.Helper()
 	sub, err := numbers(n).Consume(t.Context(), group, func(_ context.Context, e grid.Event[int]) error {
 		r.add(e)
 		return nil
-	}, opts...)
+	})
 	require.NoError(t, err)
 	return sub
 }
@@ -137,7 +137,7 @@ func countUp(t *testing.T, m *grid.Map[int]) (stop func() map[string][]int) {
 
 // replaceMembers ends members 1, 2 and 3 in turn, and adds one for each. Slow
 // links keep writes, events and copies under way at the moment of each change.
-func replaceMembers(t *testing.T, c *gridtest.Cluster, end func(i int), added func(*grid.Node)) {
+func replaceMembers(c *gridtest.Cluster, end func(i int), added func(*grid.Node)) {
 	for i := 1; i <= 3; i++ {
 		for from := range c.Len() {
 			for to := range c.Len() {
@@ -172,7 +172,7 @@ func TestAListenerGetsEachEventOnceWhileMembersAreReplaced(t *testing.T) {
 		require.NoError(t, err)
 
 		stop := countUp(t, numbers(c.Node(0)))
-		replaceMembers(t, c, end, func(*grid.Node) {})
+		replaceMembers(c, end, func(*grid.Node) {})
 		want := stop()
 
 		assert.Equal(t, want, valuesByKey(prompt.take()))
@@ -190,7 +190,7 @@ func TestAGroupGetsEachEventWhileItsMembersAreReplaced(t *testing.T) {
 			group.join(t, c.Node(i), "g")
 		}
 		stop := countUp(t, numbers(c.Node(0)))
-		replaceMembers(t, c, end, func(n *grid.Node) { group.join(t, n, "g") })
+		replaceMembers(c, end, func(n *grid.Node) { group.join(t, n, "g") })
 		want := stop()
 
 		assert.Equal(t, want, withoutRepeats(valuesByKey(group.take())))

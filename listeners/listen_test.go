@@ -105,6 +105,26 @@ func TestManyUnreadKeysExpireOnTime(t *testing.T) {
 	})
 }
 
+func TestACrowdOfListenersHearsEverythingOnTime(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		const listeners, keys = 250, 100
+		var onTime atomic.Int64
+		for i := range listeners {
+			_, err := numbers(c.Node(i%3)).Listen(t.Context(), func(e grid.Event[int]) {
+				if time.Since(e.Expires) <= 50*time.Millisecond {
+					onTime.Add(1)
+				}
+			}, grid.Kinds(grid.Expired))
+			require.NoError(t, err)
+		}
+		for i := range keys {
+			require.NoError(t, numbers(c.Node(0)).PutTTL(t.Context(), fmt.Sprint(i), i, time.Duration(100+i)*time.Millisecond))
+		}
+		settle()
+		assert.EqualValues(t, listeners*keys, onTime.Load())
+	})
+}
+
 func TestASlowListenerHoldsUpNobodyAndGetsAGap(t *testing.T) {
 	inCluster(t, 1, func(t *testing.T, c *gridtest.Cluster) {
 		ctx, m := t.Context(), grid.MapOf[[]byte](c.Node(0), "blobs")
@@ -227,6 +247,39 @@ func TestASubscriptionEnds(t *testing.T) {
 		assert.Len(t, r.take(), 1)
 		_, err = numbers(c.Node(2)).Listen(t.Context(), r.add)
 		assert.ErrorIs(t, err, grid.ErrClosed)
+	})
+}
+
+func TestListenGivesUpOnAMemberThatCannotJoin(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		c.Split([]int{0, 1}, []int{2})
+		m, start := numbers(c.Restart(2)), time.Now()
+		_, err := m.Listen(t.Context(), func(grid.Event[int]) {})
+		require.ErrorIs(t, err, grid.ErrUnavailable)
+		assert.Equal(t, 15*time.Second, time.Since(start))
+
+		time.AfterFunc(time.Second, c.Heal)
+		r := listen(t, m)
+		c.WaitSafe()
+		putKeys(t, m, 100, 1)
+		assert.Len(t, r.take(), 100)
+	})
+}
+
+func TestRecordingStopsAfterTheLastSubscription(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *gridtest.Cluster) {
+		journaled := func() int64 {
+			return c.Node(0).Stats().Listeners.JournalBytes + c.Node(1).Stats().Listeners.JournalBytes
+		}
+		sub, err := numbers(c.Node(0)).Listen(t.Context(), func(grid.Event[int]) {})
+		require.NoError(t, err)
+		time.Sleep(100 * time.Second)
+		require.Positive(t, journaled())
+
+		require.NoError(t, sub.Close())
+		time.Sleep(90 * time.Second)
+		putKeys(t, numbers(c.Node(0)), 100, 1)
+		assert.Zero(t, journaled())
 	})
 }
 

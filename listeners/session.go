@@ -13,6 +13,14 @@ import (
 // tells the subscriber about events that its query skipped.
 const linger = 20 * time.Millisecond
 
+// Each session beyond the first few of a map adds to a pause between answers, up
+// to linger. Otherwise a crowd would make a round trip each for every write, and
+// leave the writers no processor.
+const (
+	unpacedSessions = 16
+	pacePerSession  = 100 * time.Microsecond
+)
+
 // A session answers one subscription's polls at one member. It lasts until the
 // last poll, or until the link to the subscriber breaks.
 type session struct {
@@ -122,8 +130,12 @@ func (s *serving) serve(overdue bool) {
 		s.open.Fail(err)
 		s.reset()
 	case b.urgent || b.full(q) || overdue && len(b.answer) > 0:
+		caughtUp := b.events > 0 && !b.full(q)
 		s.open.Reply(b.answer)
 		s.reset()
+		if caughtUp {
+			time.Sleep(min(time.Duration(s.sessions.count(q.Map)-unpacedSessions)*pacePerSession, linger))
+		}
 	}
 }
 

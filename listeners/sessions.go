@@ -97,6 +97,12 @@ func (t *sessionTable) wakeEveryMap(p int) {
 	}
 }
 
+func (t *sessionTable) count(name string) int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.byMap[name])
+}
+
 // hasConsumer reports whether the member has a consumer in the query's group.
 func (t *sessionTable) hasConsumer(member base.MemberID, q *Query) bool {
 	t.mu.RLock()
