@@ -36,7 +36,7 @@ type ListenerStats struct {
 type LockStats struct {
 	Commands, Retries uint64 // sent by this member
 	Grants, Refusals  uint64
-	LostLeases        uint64 // leases that ended before they were unlocked
+	LostLeases        uint64 // renewed leases that ended before they were unlocked
 	Batches           uint64 // Raft entries proposed as the leader
 
 	Leases, Waiting int // held and awaited through this member

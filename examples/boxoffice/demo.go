@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -22,6 +21,10 @@ import (
 const instances = 3
 
 func runDemo(ctx context.Context, httpAddr, database string, holdTime time.Duration) error {
+	listener, err := net.Listen("tcp", httpAddr)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with -http", err)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	fleet, err := startFleet(ctx, database, holdTime)
 	defer fleet.wait()
@@ -32,8 +35,8 @@ func runDemo(ctx context.Context, httpAddr, database string, holdTime time.Durat
 	for i, process := range fleet.processes {
 		fmt.Printf("instance at http://%s, process %d, grid %s\n", fleet.web[i], process.Process.Pid, fleet.grid[i])
 	}
-	fmt.Printf("Open http://%s in two browsers, and kill an instance if you like.\n", httpAddr)
-	return serve(ctx, httpAddr, &httputil.ReverseProxy{
+	fmt.Printf("Open http://%s in two browsers, and kill an instance if you like.\n", listener.Addr())
+	return serve(ctx, listener, &httputil.ReverseProxy{
 		Rewrite:   func(*httputil.ProxyRequest) {},
 		Transport: fleet,
 		ErrorLog:  slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
@@ -58,7 +61,7 @@ func startFleet(ctx context.Context, database string, holdTime time.Duration) (*
 	for i := range instances {
 		process := exec.CommandContext(ctx, self, "-http", f.web[i], "-grid", f.grid[i],
 			"-join", strings.Join(f.grid, ","), "-db", database, "-hold", holdTime.String())
-		process.Stderr = log.Writer()
+		process.Stderr = os.Stderr
 		process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
 		if err := process.Start(); err != nil {
 			return f, err

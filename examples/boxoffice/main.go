@@ -62,15 +62,15 @@ func runInstance(ctx context.Context, httpAddr string, cfg grid.Config, database
 	if err != nil {
 		return err
 	}
-	return serve(ctx, httpAddr, routes(ctx, office, hall))
-}
-
-// serve answers requests until ctx ends, and then lets the running ones finish.
-func serve(ctx context.Context, addr string, handler http.Handler) error {
-	listener, err := net.Listen("tcp", addr)
+	listener, err := net.Listen("tcp", httpAddr)
 	if err != nil {
 		return err
 	}
+	return serve(ctx, listener, routes(ctx, office, hall))
+}
+
+// serve answers requests until ctx ends, and then lets the running ones finish.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
