@@ -46,7 +46,7 @@ func (m *Machine) unbind(g *grant) {
 	m.bytes -= b.size()
 	if h := b.holder; h != nil {
 		if h.keys.remove(&b.place); h.keys.size == 0 {
-			m.holders.remove(h.holderID)
+			m.holders.Remove(&h.link)
 			m.bytes -= h.size()
 		}
 	}

@@ -4,28 +4,43 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
+
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/index"
 )
 
 // keySeparator joins a map's name and a key into the name of the key's lock.
 const keySeparator = ":"
 
-type holderID struct{ mapName, name string }
-
 // holder exists while it has keys. Each key is a grant of its own, so that it
 // can be extended, confirmed or released alone.
 type holder struct {
-	holderID
-	keys line
+	mapName, name string
+	keys          line
+	link          index.Link[holder]
 }
 
 func (h *holder) size() int64 { return int64(lockBytes + len(h.mapName) + len(h.name)) }
 
+func (m *Machine) holderHash(mapName, name string) uint64 {
+	return maphash.String(m.seed, mapName)<<1 ^ maphash.String(m.seed, name)
+}
+
+// findHolder returns the holder, or nil if it has no key.
+func (m *Machine) findHolder(mapName, name string) *holder {
+	for link := m.holders.First(m.holderHash(mapName, name)); link != nil; link = link.Next() {
+		if h := link.Item; h.name == name && h.mapName == mapName {
+			return h
+		}
+	}
+	return nil
+}
+
 // holderFor returns the holder, new if need be. The caller gives it a key.
-func (m *Machine) holderFor(id holderID) *holder {
-	h := m.holders.items[id]
+func (m *Machine) holderFor(mapName, name string) *holder {
+	h := m.findHolder(mapName, name)
 	if h == nil {
-		h = &holder{holderID: holderID{strings.Clone(id.mapName), strings.Clone(id.name)}}
-		m.holders.put(h.holderID, h)
+		h = &holder{mapName: strings.Clone(mapName), name: strings.Clone(name)}
+		m.holders.Add(&h.link, h, m.holderHash(mapName, name))
 		m.bytes += h.size()
 	}
 	return h
@@ -41,21 +56,17 @@ func (m *Machine) keyLock(mapName, key string) *lock {
 	return nil
 }
 
-// keyOf returns the grant by which c's holder has the lock, or nil.
-func (l *lock) keyOf(c *Command) *grant {
-	if l == nil || l.holders.first == nil {
+// keyOf returns the grant by which h has the lock, or nil. Either may be nil.
+func (l *lock) keyOf(h *holder) *grant {
+	if h == nil || l == nil || l.holders.first == nil || l.holders.first.grant.holder() != h {
 		return nil
 	}
-	g := l.holders.first.grant
-	if h := g.holder(); h == nil || h.name != c.Owner || h.mapName != c.Map {
-		return nil
-	}
-	return g
+	return l.holders.first.grant
 }
 
 // keysOf returns the holder's keys, oldest first.
 func (m *Machine) keysOf(c *Command) []*grant {
-	h := m.holders.items[holderID{c.Map, c.Owner}]
+	h := m.findHolder(c.Map, c.Owner)
 	if h == nil {
 		return nil
 	}
@@ -72,9 +83,10 @@ func (m *Machine) selection(c *Command) (keys []*grant, missing []string) {
 	if len(c.Names) == 0 {
 		return unconfirmed(m.keysOf(c)), nil
 	}
+	h := m.findHolder(c.Map, c.Owner)
 	keys = make([]*grant, 0, len(c.Names))
 	for _, key := range c.Names {
-		if g := m.keyLock(c.Map, key).keyOf(c); g != nil {
+		if g := m.keyLock(c.Map, key).keyOf(h); g != nil {
 			keys = append(keys, g)
 		} else {
 			missing = append(missing, key)
@@ -87,9 +99,10 @@ func (m *Machine) selection(c *Command) (keys []*grant, missing []string) {
 // is allocated before that is ruled out.
 func (m *Machine) take(s *session, c *Command, a *Answer) Status {
 	var own []*grant
+	h := m.findHolder(c.Map, c.Owner)
 	for _, key := range c.Names {
 		l := m.keyLock(c.Map, key)
-		if g := l.keyOf(c); g != nil {
+		if g := l.keyOf(h); g != nil {
 			own = append(own, g)
 		} else if l != nil {
 			a.Names = append(a.Names, key)
@@ -134,7 +147,7 @@ func earliest(keys []*grant) Time {
 
 func (m *Machine) roomForKeys(c *Command, replaced []*grant, a *Answer) Status {
 	added := len(c.Names) - len(replaced)
-	h := m.holders.items[holderID{c.Map, c.Owner}]
+	h := m.findHolder(c.Map, c.Owner)
 	switch {
 	case anyPinned(replaced, a):
 		return Pinned
@@ -153,7 +166,7 @@ func (m *Machine) grantKeys(s *session, c *Command, replaced []*grant, deadline 
 		m.remove(g)
 	}
 	if len(c.Names) > 0 {
-		h, fence := m.holderFor(holderID{c.Map, c.Owner}), m.nextFence()
+		h, fence := m.holderFor(c.Map, c.Owner), m.nextFence()
 		for _, key := range c.Names {
 			l := m.keyLock(c.Map, key)
 			if l == nil {

@@ -36,7 +36,7 @@ type Machine struct {
 	requests  index.Table[grant] // the grants and waits that a member asked for
 	grants    line               // all grants and waits, oldest first
 	pins      table[ticket, *pin]
-	holders   table[holderID, *holder]
+	holders   index.Table[holder]
 	counters  table[string, *counter]
 	deadlines deadlines
 

@@ -126,7 +126,7 @@ func (r *restorer) binding(g *grant) {
 		r.m.bind(g, b)
 		return
 	}
-	b.holder, b.confirmed = r.m.holderFor(holderID{b.mapName, r.Text()}), r.Bool()
+	b.holder, b.confirmed = r.m.holderFor(b.mapName, r.Text()), r.Bool()
 	r.require(len(g.places) == 1 && g.places[0].lock == r.m.keyLock(b.mapName, b.key))
 	r.m.bind(g, b)
 	if r.Bool() {
