@@ -101,6 +101,9 @@ func (e *Endpoint) AppendEntries(
 ) error {
 	// Raft counts entries, not bytes. It goes on after the last one left in req.
 	req.Entries = withinChunk(req.Entries)
+	if e.commitsOnArrival(to, req) {
+		req.LeaderCommitIndex = req.PrevLogEntry + uint64(len(req.Entries))
+	}
 	a, err := e.insist(to, req.Term, func() (answer, error) {
 		return e.ask(to, kindAppend, func(b []byte) []byte { return appendEntries(b, req) })
 	})
@@ -114,6 +117,32 @@ func (e *Endpoint) AppendEntries(
 	}
 	e.followers.heard(to, req.Term, match)
 	return nil
+}
+
+// commitsOnArrival reports whether the leader and this follower make a majority
+// for the last entry. It is then committed the moment that the follower has stored
+// it, so the follower may apply it a round trip before the leader could tell it to.
+func (e *Endpoint) commitsOnArrival(to raft.ServerID, req *raft.AppendEntriesRequest) bool {
+	r := e.raft.Load()
+	if len(req.Entries) == 0 || r == nil {
+		return false
+	}
+	// Only an entry of the leader's own term is committed by counting copies. And
+	// Raft starts to send a configuration before it reports it as the latest.
+	if last := req.Entries[len(req.Entries)-1]; last.Term != req.Term || last.Type != raft.LogCommand {
+		return false
+	}
+	voters, pair := 0, 0
+	for _, server := range r.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			voters++
+			if server.ID == to || server.ID == e.seat {
+				pair++
+			}
+		}
+	}
+	// A deposed leader may have been sent its successor's configuration.
+	return pair > voters/2 && r.CurrentTerm() == req.Term
 }
 
 func withinChunk(entries []*raft.Log) []*raft.Log {
