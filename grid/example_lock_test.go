@@ -28,7 +28,7 @@ func ExampleFencedLock_Lock() {
 		log.Print(err)
 		return
 	}
-	defer lease.Unlock(ctx)
+	defer func() { _ = lease.Unlock(ctx) }()
 
 	_, err = node.FencedLock("invoice:42").TryLock(ctx)
 	fmt.Println(errors.Is(err, grid.ErrLocked))
@@ -114,14 +114,14 @@ func ExampleRWLock_Upgrade() {
 		log.Print(err)
 		return
 	}
-	defer read.Unlock(ctx) // it matters only if the upgrade fails
+	defer func() { _ = read.Unlock(ctx) }() // it matters only if the upgrade fails
 
 	write, err := catalogue.Upgrade(ctx, read)
 	if err != nil {
 		log.Print(err) // after ErrDeadlock, start again with Lock
 		return
 	}
-	defer write.Unlock(ctx)
+	defer func() { _ = write.Unlock(ctx) }()
 	fmt.Println(write.Fence() > read.Fence())
 	// Output: true
 }

@@ -258,12 +258,12 @@ func TestRollingRestartsFailNoLockCall(t *testing.T) {
 		require.NoError(t, err)
 
 		var inside, calls atomic.Int64
-		work := func(context.Context, grid.Fence) error {
+		work := func(ctx context.Context, _ grid.Fence) error {
 			assert.EqualValues(t, 1, inside.Add(1))
 			time.Sleep(10 * time.Millisecond)
 			inside.Add(-1)
 			calls.Add(1)
-			return nil
+			return ctx.Err()
 		}
 		for restart := range 6 {
 			leaving := restart % 3
