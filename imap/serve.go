@@ -177,11 +177,11 @@ func (r *replica) full(growth int64) bool {
 }
 
 func (r *replica) incr(a *access, q *incoming, old *store.Record, out *result) {
-	add := r.Add
+	add, encoded := r.Add, old.Value
 	if a.policy.Add != nil {
-		add = a.policy.Add
+		add, encoded = a.policy.Add, slices.Clone(encoded) // a user's codec never sees the store's memory
 	}
-	value, sum, err := add.guarded(old.Value, exists(old), q.number)
+	value, sum, err := add.guarded(encoded, exists(old), q.number)
 	switch {
 	case err != nil:
 	case sum < q.lowest || sum > q.highest:

@@ -103,7 +103,9 @@ func (s *Store) nextDue(m *mapPart, now, retry int64, r *Record) bool {
 
 // Forget drops the tombstones that arrived before a time, then the oldest of each
 // map until that map's take no more than keepBytes, and the claims that have lapsed.
+// It also frees the memory that the store has given up, so it is due regularly.
 func (s *Store) Forget(before, keepBytes, now int64) {
+	defer s.memory.free()
 	if s.totals.Tombstones == 0 && s.totals.Claims == 0 {
 		return
 	}

@@ -13,14 +13,14 @@ type use struct {
 	turn         uint64 // orders uses across partitions; zero if not listed
 }
 
-func (r *recency) add() {
+func (r *recency) add(m *memory) {
 	if r != nil {
-		r.uses = append(r.uses, use{})
+		r.uses = push(m, r.uses, use{})
 	}
 }
 
 // remove moves the last ref to i, as the shelf does.
-func (r *recency) remove(i ref) {
+func (r *recency) remove(m *memory, i ref) {
 	if r == nil {
 		return
 	}
@@ -30,7 +30,7 @@ func (r *recency) remove(i ref) {
 		r.uses[i] = u
 		*r.after(u.older), *r.before(u.newer) = i, i
 	}
-	r.uses = shrunk(r.uses[:last])
+	r.uses = pop(m, r.uses)
 }
 
 func (r *recency) touch(i ref, now int64, turn uint64) {

@@ -42,7 +42,8 @@ func (r Rank) Compare(other Rank) int {
 }
 
 // Record is the state of one key. The slices of one that a Store hands out
-// point into the store, and are valid until that key is next applied.
+// point into the store, and are valid until that key is next applied, or until
+// Forget or Reset, after which reading them may crash.
 type Record struct {
 	Key, Value, Lock []byte
 	Version          base.Version

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -31,8 +30,8 @@ type node struct {
 	hash     uint32
 	next     ref // in its bucket
 	slot     ref // in the timeline
-	page     uint32
 	size     uint32
+	page     uint32 // 24 bits of it, above the offset's highest 8
 	offset   uint16
 	shape    uint16 // the key's length, and the flags below
 }
@@ -44,8 +43,11 @@ const (
 	rankBytes     = 8 + 8 + 2
 )
 
-func (n *node) span() span     { return span{n.page, n.size, n.offset} }
-func (n *node) setSpan(s span) { n.page, n.size, n.offset = s.page, s.size, s.offset }
+func (n *node) span() span { return span{n.page >> 8, n.page&0xff<<16 | uint32(n.offset), n.size} }
+
+func (n *node) setSpan(s span) {
+	n.page, n.offset, n.size = s.page<<8|s.offset>>16, uint16(s.offset), s.size
+}
 
 // shelf is a hash table of one map's records of one kind. Buckets go by the top
 // bits of the hash and chains are sorted, so a walk is in order of hash whatever
@@ -65,8 +67,8 @@ type shelf struct {
 // hashOf leaves out the low bits, which picked the partition.
 func hashOf(key []byte) uint32 { return uint32(xxhash.Sum64(key) >> 32) }
 
-func newShelf(kind Kind) *shelf {
-	return &shelf{kind: kind, buckets: []ref{none}, shift: 32, bytes: shelfOverhead}
+func newShelf(kind Kind, m *memory) *shelf {
+	return &shelf{kind: kind, buckets: []ref{none}, shift: 32, arena: arena{memory: m}, bytes: shelfOverhead}
 }
 
 func (s *shelf) len() int {
@@ -145,14 +147,10 @@ func (s *shelf) put(hash uint32, r *Record, wake int64) ref {
 
 func (s *shelf) add(hash uint32, size int) ref {
 	i := ref(len(s.nodes))
-	if len(s.nodes) == cap(s.nodes) {
-		// Nodes are much of an entry's memory, and append would leave too many spare.
-		s.nodes = append(make([]node, 0, len(s.nodes)+len(s.nodes)/8+2), s.nodes...)
-	}
-	s.nodes = append(s.nodes, node{hash: hash, wake: Never, slot: none})
+	s.nodes = push(s.arena.memory, s.nodes, node{hash: hash, wake: Never, slot: none})
 	s.nodes[i].setSpan(s.arena.alloc(size))
 	s.bytes += int64(size) + recordOverhead
-	s.recency.add()
+	s.recency.add(s.arena.memory)
 	if s.link(i); len(s.nodes) > len(s.buckets) {
 		s.rehash(s.shift - 1)
 	}
@@ -177,7 +175,12 @@ func (s *shelf) linkTo(i ref) *ref {
 }
 
 func (s *shelf) rehash(shift uint8) {
-	s.shift, s.buckets = shift, slices.Repeat([]ref{none}, 1<<(32-shift))
+	retire(s.arena.memory, s.buckets)
+	size := 1 << (32 - shift)
+	s.shift, s.buckets = shift, allocate[ref](s.arena.memory, size)[:size]
+	for i := range s.buckets {
+		s.buckets[i] = none
+	}
 	for i := range s.nodes {
 		s.link(ref(i))
 	}
@@ -187,7 +190,7 @@ func (s *shelf) rehash(shift uint8) {
 func (s *shelf) remove(i ref) {
 	n := &s.nodes[i]
 	s.schedule(i, Never)
-	s.recency.remove(i)
+	s.recency.remove(s.arena.memory, i)
 	*s.linkTo(i) = n.next
 	s.arena.free(n.span())
 	s.bytes -= int64(n.size) + recordOverhead
@@ -198,18 +201,11 @@ func (s *shelf) remove(i ref) {
 			s.timeline[n.slot] = i
 		}
 	}
-	s.nodes, s.timeline = shrunk(s.nodes[:last]), shrunk(s.timeline)
+	s.nodes = pop(s.arena.memory, s.nodes)
 	if len(s.nodes) < len(s.buckets)/8 {
 		s.rehash(s.shift + 2)
 	}
 	s.compact()
-}
-
-func shrunk[T any](list []T) []T {
-	if cap(list) > 16 && len(list) < cap(list)/4 {
-		return slices.Clone(list)
-	}
-	return list
 }
 
 // compact runs once the waste is in proportion to the work of ending it.
@@ -218,7 +214,8 @@ func (s *shelf) compact() {
 		return
 	}
 	old := s.arena
-	s.arena = arena{}
+	old.retire()
+	s.arena = arena{memory: old.memory}
 	for i := range s.nodes {
 		s.nodes[i].setSpan(s.arena.take(&old, s.nodes[i].span()))
 	}

@@ -15,7 +15,8 @@ type Config struct {
 	// Bytes is the memory that their entries take in all.
 	Bytes atomic.Int64
 
-	turns atomic.Uint64
+	turns    atomic.Uint64
+	mappings atomic.Int32
 }
 
 // Totals counts what a store holds.
@@ -27,6 +28,7 @@ type Totals struct {
 // Store is one copy of one partition.
 type Store struct {
 	config    *Config
+	memory    memory
 	maps      map[string]*mapPart
 	recent    *mapPart
 	totals    Totals
@@ -42,13 +44,16 @@ type mapPart struct {
 	clearedAt                   int64
 }
 
-// New returns an empty store.
-func New(config *Config) *Store { return &Store{config: config} }
+// New returns an empty store. Once it is used, only Reset frees all its memory.
+func New(config *Config) *Store {
+	return &Store{config: config, memory: memory{mappings: &config.mappings}}
+}
 
 // Reset empties the store.
 func (s *Store) Reset() {
 	s.config.Bytes.Add(-s.totals.EntryBytes)
-	*s = Store{config: s.config}
+	s.memory.freeAll()
+	*s = *New(s.config)
 }
 
 // Totals counts what the store holds.
@@ -113,13 +118,13 @@ func (s *Store) Apply(name []byte, r *Record, now int64) {
 	case r.Kind == Tombstone:
 		// It ages from its arrival, so that nobody else's clock can cut its life short.
 		m.tombstones.discard(hash, r.Key)
-		ensure(&m.tombstones, Tombstone).put(hash, r, now)
+		s.ensure(&m.tombstones, Tombstone).put(hash, r, now)
 		m.entries.discard(hash, r.Key)
 	case r.Kind == Cleared:
 		m.cleared, m.clearedAt = max(m.cleared, r.Version), now
 	case r.Deadline != 0:
 		m.claims.discard(hash, r.Key)
-		ensure(&m.claims, Claim).put(hash, r, r.Deadline)
+		s.ensure(&m.claims, Claim).put(hash, r, r.Deadline)
 	default:
 		m.claims.discard(hash, r.Key)
 	}
@@ -128,7 +133,7 @@ func (s *Store) Apply(name []byte, r *Record, now int64) {
 
 func (s *Store) putEntry(m *mapPart, hash uint32, r *Record, now int64) {
 	if m.entries == nil {
-		m.entries = newShelf(Plain)
+		m.entries = newShelf(Plain, &s.memory)
 		if _, byUse := s.config.ByUse[string(m.name)]; byUse {
 			m.entries.recency = &recency{oldest: none, newest: none}
 		}
@@ -143,11 +148,11 @@ func (s *Store) putEntry(m *mapPart, hash uint32, r *Record, now int64) {
 	}
 }
 
-func ensure(s **shelf, kind Kind) *shelf {
-	if *s == nil {
-		*s = newShelf(kind)
+func (s *Store) ensure(at **shelf, kind Kind) *shelf {
+	if *at == nil {
+		*at = newShelf(kind, &s.memory)
 	}
-	return *s
+	return *at
 }
 
 func (s *shelf) discard(hash uint32, key []byte) {
@@ -174,6 +179,7 @@ func (m *mapPart) totals() (t Totals) {
 func (s *Store) account(m *mapPart, before Totals) {
 	for _, shelf := range [...]**shelf{&m.entries, &m.tombstones, &m.claims} {
 		if *shelf != nil && len((*shelf).nodes) == 0 {
+			(*shelf).arena.retire() // its other slices have shrunk back onto the heap
 			*shelf = nil
 		}
 	}

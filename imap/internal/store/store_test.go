@@ -62,7 +62,7 @@ func randomRecord(dice *rand.Rand, key string, now int64) Record {
 }
 
 func TestStoreAgreesWithAModel(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(10) {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		config := &Config{ByUse: map[string]time.Duration{"idle": testIdle}}
 		s, m := New(config), model{map[place]Record{}, map[place]int64{}}
@@ -204,6 +204,14 @@ func TestMergeOrder(t *testing.T) {
 }
 
 func TestMemoryIsCompactAndComesBack(t *testing.T) {
+	s := New(&Config{ByUse: map[string]time.Duration{"lru": 0}})
+	mapped := func() (size int64) {
+		s.Forget(0, Never, 0)
+		for _, region := range s.memory.mapped {
+			size += int64(len(region))
+		}
+		return size
+	}
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -211,21 +219,31 @@ func TestMemoryIsCompactAndComesBack(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	const entries = 20000
-	s, before := New(&Config{}), heap()
-	applyAll := func(r Record) {
+	before := heap()
+	applyAll := func(name string, r Record) {
 		for i := range entries {
 			r.Key = fmt.Appendf(nil, "key:%08d", i)
-			s.Apply(nil, &r, 0)
+			s.Apply([]byte(name), &r, 0)
 		}
 	}
-	applyAll(Record{Kind: Plain, Value: make([]byte, 100), Deadline: 1})
-	assert.Less(t, (heap()-before)/entries, int64(185))
-	applyAll(Record{Kind: Plain, Value: make([]byte, 10)})
-	assert.Less(t, (heap()-before)/entries, int64(120))
-	applyAll(Record{Kind: Tombstone})
+	// Mapped memory counts here with its spare room, which the system never provides.
+	applyAll("", Record{Kind: Plain, Value: make([]byte, 100), Deadline: 1})
+	assert.Less(t, (mapped()+heap()-before)/entries, int64(210))
+	if runtime.GOOS != "windows" {
+		assert.Less(t, heap()-before, int64(100<<10))
+	}
+	applyAll("", Record{Kind: Plain, Value: make([]byte, 10)})
+	assert.Less(t, (mapped()+heap()-before)/entries, int64(130))
+	applyAll("lru", Record{Kind: Plain, Deadline: 1})
+	applyAll("lru", Record{Kind: Tombstone})
+	applyAll("", Record{Kind: Tombstone})
 	s.Forget(1, Never, 1)
 	assert.Less(t, heap()-before, int64(entries))
-	runtime.KeepAlive(s)
+	assert.Zero(t, s.config.mappings.Load())
+
+	applyAll("", Record{Kind: Plain})
+	s.Reset()
+	assert.Zero(t, s.config.mappings.Load())
 }
 
 func FuzzRecord(f *testing.F) {

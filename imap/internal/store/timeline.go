@@ -16,13 +16,13 @@ func (s *shelf) schedule(i ref, wake int64) {
 	n.wake = wake
 	switch {
 	case wake != Never && slot == none:
-		s.timeline = append(s.timeline, i)
+		s.timeline = push(s.arena.memory, s.timeline, i)
 		s.sift(i, ref(len(s.timeline)-1))
 	case wake != Never:
 		s.sift(i, slot)
 	case slot != none:
 		last := s.timeline[len(s.timeline)-1]
-		s.timeline, n.slot = s.timeline[:len(s.timeline)-1], none
+		s.timeline, n.slot = pop(s.arena.memory, s.timeline), none
 		if last != i {
 			s.sift(last, slot)
 		}
