@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -13,12 +14,13 @@ import (
 // Raft's own timers are slow, so that a busy machine keeps its leader, and serve
 // only as a fallback. Elections are started here. A voter that has lost its
 // leader says so in its note, with the end of its log. When a majority has, the
-// one with the best log stands at once, and no vote is split.
+// one with the best log stands at once. Its waits are random, so that two who
+// split a vote do not do so again.
 const (
 	raftTimeout  = 2 * time.Second
 	silenceLimit = time.Second            // without a word from the leader
 	ballotTime   = 300 * time.Millisecond // for an election to show its winner
-	campaignGap  = 500 * time.Millisecond // between one member's attempts
+	hesitation   = 50 * time.Millisecond
 )
 
 // position is the end of a log.
@@ -46,38 +48,56 @@ func (c census) mostAdvanced() peer {
 
 func (c census) orphans() census { return c.where(func(p peer) bool { return p.Orphan != nil }) }
 
-func shouldCampaign(self peer, c census, voters []seat) bool {
-	orphans := c.in(self.Group).present(voters).orphans()
-	return len(orphans) >= majority(len(voters)) && orphans.mostAdvanced().id == self.id
+// shouldCampaign reports whether self has the best log of a majority of orphans.
+// Unless that is unanimous, another voter may think the same of itself.
+func shouldCampaign(self peer, c census, voters []seat) (should, unanimous bool) {
+	present := c.in(self.Group).present(voters)
+	orphans := present.orphans()
+	return len(orphans) >= majority(len(voters)) && orphans.mostAdvanced().id == self.id, len(orphans) == len(present)
 }
 
 // orphaned returns the end of the log if the replica has no leader. deadTerm is
 // a term whose leader has certainly crashed.
 func (r *replica) orphaned(deadTerm uint64, now time.Time) *position {
-	limit := silenceLimit
-	if _, leader := r.raft.LeaderWithID(); leader == "" {
-		limit = ballotTime
+	state, limit := r.raft.State(), silenceLimit
+	if _, leader := r.raft.LeaderWithID(); leader == "" && state == raft.Candidate {
+		limit = 0
+	} else if leader == "" {
+		limit = ballotTime // giving a vote counts as contact
 	}
-	// Giving a vote counts as contact.
-	hopeful := now.Sub(r.raft.LastContact()) < limit && r.raft.CurrentTerm() != deadTerm
-	if hopeful || r.raft.State() == raft.Leader {
+	if state == raft.Leader || now.Sub(r.raft.LastContact()) < limit && r.raft.CurrentTerm() != deadTerm {
 		return nil
 	}
 	return endOf(r.copy)
 }
 
-// campaignIfBest reports whether to look again soon: Raft announces a new leader
-// before it counts the contact, and a note must not call for an election for long
-// after there has been one.
+// candidacy is when a replica may next stand.
+type candidacy struct {
+	notBefore time.Time
+	hesitates time.Time // until then, for the notes of the other voters
+}
+
+// campaignIfBest reports whether to look again soon.
 func (r *replica) campaignIfBest(self peer, c census, now time.Time) (waiting bool) {
-	if self.Orphan == nil {
-		r.campaigned = time.Time{}
+	_, leader := r.raft.LeaderWithID()
+	if self.Orphan == nil && leader != "" {
+		r.candidacy = candidacy{}
 		return false
 	}
-	if voters, _ := seatsOf(r.servers()); now.Sub(r.campaigned) >= campaignGap && shouldCampaign(self, c, voters) {
-		r.campaigned = now
+	voters, _ := seatsOf(r.servers())
+	should, unanimous := shouldCampaign(self, c, voters)
+	if !should {
+		r.candidacy.hesitates = time.Time{}
+		// Raft announces a leader before it counts the contact, and a note must not
+		// call for an election for long after there has been one.
+		return leader != ""
+	}
+	if r.candidacy.hesitates.IsZero() {
+		r.candidacy.hesitates = now.Add(hesitation + rand.N(2*hesitation))
+	}
+	if !now.Before(r.candidacy.notBefore) && (unanimous || now.After(r.candidacy.hesitates)) {
+		r.candidacy = candidacy{notBefore: now.Add(ballotTime + rand.N(ballotTime))}
 		r.endpoint.Campaign()
 	}
-	_, leader := r.raft.LeaderWithID()
-	return leader != ""
+	return true
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -82,6 +83,48 @@ func TestC4WritesResumeAfterTheLeaderFallsSilent(t *testing.T) {
 				c.settle()
 			}
 			c.requireNothingLost()
+		})
+	}
+}
+
+func TestC4VotersWithEqualLogsAndSlowNotesElectALeader(t *testing.T) {
+	inCluster(t, 5, false, func(c *cluster) {
+		for round := range 25 {
+			for i, from := range c.members() {
+				for j, to := range c.members() {
+					c.Network.Delay(from.IP, to.IP, time.Duration(3+(i+2*j+round)%3*3)*time.Millisecond)
+				}
+			}
+			time.Sleep(500 * time.Millisecond)
+			c.crash(c.leader())
+			c.write(500 * time.Millisecond)
+			c.add()
+			c.settle()
+		}
+	})
+}
+
+func TestTheLeaderCrashesWhileItDismissesAVoter(t *testing.T) {
+	for crashAfter := time.Duration(0); crashAfter < 500*time.Millisecond; crashAfter += 50 * time.Millisecond {
+		inCluster(t, 5, false, func(c *cluster) {
+			// Four members keep three voters. Only the one that is to go hears quickly.
+			leader, followers, _ := c.roles()
+			c.crash(followers[0])
+			voters := leader.Status().Voters
+			voters = slices.DeleteFunc(voters, func(id base.MemberID) bool {
+				return id == leader.Transport.Self() || id == followers[0].Transport.Self()
+			})
+			for _, m := range followers[1:] {
+				if m.Transport.Self() != voters[len(voters)-1] {
+					c.Network.Delay(leader.IP, m.IP, 100*time.Millisecond)
+				}
+			}
+			time.Sleep(crashAfter)
+			for _, m := range followers[1:] {
+				c.Network.Reset(leader.IP, m.IP)
+			}
+			c.crash(leader)
+			c.write(2 * time.Second)
 		})
 	}
 }

@@ -36,7 +36,8 @@ func FuzzNote(f *testing.F) {
 		c := takeCensus([]membership.Member{{ID: 1, Note: []byte(`{"group":1,"seat":"a"}`)}, {ID: 2, Note: encoded}})
 		voters := []seat{"a", "b"}
 		groupToJoin(c[0], c, 0)
-		require.False(t, shouldCampaign(c[0], c, voters))
+		should, _ := shouldCampaign(c[0], c, voters)
+		require.False(t, should)
 		require.NotEqual(t, change{dismiss, "a"}, roster{leader: c[0], census: c, voters: voters}.next())
 	})
 }

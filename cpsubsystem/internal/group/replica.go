@@ -27,8 +27,8 @@ type replica struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	office     *office // while Raft leads
-	campaigned time.Time
+	office    *office // while Raft leads
+	candidacy candidacy
 }
 
 func startReplica(c *store.Copy, port *raftrpc.Port, m Machine, logger *slog.Logger, poke func()) (*replica, error) {

@@ -21,7 +21,10 @@ const (
 	retryInterval = 20 * time.Millisecond
 )
 
-var errNoRoute = errors.New("no member in view has that seat")
+var (
+	errNoRoute  = errors.New("no member in view has that seat")
+	errTooEarly = errors.New("the follower's dismissal is not committed yet")
+)
 
 // call is one request and the wait for its answer.
 type call struct {
@@ -72,18 +75,42 @@ func (e *Endpoint) ask(to raft.ServerID, k kind, encode func([]byte) []byte) (an
 // insist repeats try until the follower answers or is this leader's no more.
 // Told of each failure, Raft would make a returning follower wait up to 10 s.
 func (e *Endpoint) insist(to raft.ServerID, term uint64, try func() (answer, error)) (answer, error) {
+	if e.raft.Load() == nil {
+		return answer{}, errStopped // not serving yet
+	}
 	for {
 		a, err := try()
-		if err == nil || !e.leads(to, term) || !e.pause(retryInterval) {
+		if err == nil || !e.leads(term) || !e.serves(to) && !errors.Is(err, errTooEarly) || !e.pause(retryInterval) {
 			return a, err
 		}
 	}
 }
 
-func (e *Endpoint) leads(follower raft.ServerID, term uint64) bool {
+func (e *Endpoint) leads(term uint64) bool {
 	r := e.raft.Load()
-	return r != nil && r.State() == raft.Leader && r.CurrentTerm() == term &&
-		slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == follower })
+	return r.State() == raft.Leader && r.CurrentTerm() == term
+}
+
+func (e *Endpoint) serves(follower raft.ServerID) bool {
+	return has(e.raft.Load().GetConfiguration().Configuration(), follower)
+}
+
+func has(config raft.Configuration, seat raft.ServerID) bool {
+	return slices.ContainsFunc(config.Servers, func(s raft.Server) bool { return s.ID == seat })
+}
+
+// dismissesEarly reports whether entries would tell a follower of its removal
+// before that is committed. If it alone knew when the leader crashed, it would
+// not stand, nor vote for the shorter logs of those who still need its vote.
+func (e *Endpoint) dismissesEarly(to raft.ServerID, entries []*raft.Log) bool {
+	r := e.raft.Load()
+	return slices.ContainsFunc(entries, func(entry *raft.Log) bool {
+		if entry.Type != raft.LogConfiguration || entry.Index <= r.CommitIndex() {
+			return false
+		}
+		// An older configuration may lack a follower that was added since.
+		return (entry.Index == r.LastIndex() || !e.serves(to)) && !has(raft.DecodeConfiguration(entry.Data), to)
+	})
 }
 
 func (e *Endpoint) pause(d time.Duration) (running bool) {
@@ -105,6 +132,9 @@ func (e *Endpoint) AppendEntries(
 		req.LeaderCommitIndex = req.PrevLogEntry + uint64(len(req.Entries))
 	}
 	a, err := e.insist(to, req.Term, func() (answer, error) {
+		if e.dismissesEarly(to, req.Entries) {
+			return answer{}, errTooEarly
+		}
 		return e.ask(to, kindAppend, func(b []byte) []byte { return appendEntries(b, req) })
 	})
 	if err != nil {
