@@ -72,7 +72,7 @@ func New(cfg Config) (*Engine, error) {
 	g, err := group.New(group.Config{
 		Transport: cfg.Transport, Members: cfg.Members, Logger: cfg.Logger, Wall: cfg.Wall,
 		Grid: cfg.Name, DataDir: cfg.DataDir,
-		NewMachine: func() group.Machine { return newReplica(cfg.Logger, &l.copySize) },
+		NewMachine: func(follows group.ID) group.Machine { return newReplica(cfg, follows, &l.copySize) },
 	})
 	if err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ type reign struct {
 	due      state.Time // when one is needed even without frames
 	alarm    state.Time // what timer is set to
 	timer    *time.Timer
+	senders  []base.MemberID // of frames
 	awaited  []base.MemberID // the busy members of the last batch, until they send
 	linger   state.Time      // how long to wait for them
 }
@@ -87,6 +88,7 @@ func (r *reign) add(from base.MemberID, frame []byte) bool {
 		return false
 	}
 	r.frames = state.AppendFrame(r.frames, from, frame)
+	r.senders = append(r.senders, from)
 	r.awaited = slices.DeleteFunc(r.awaited, func(id base.MemberID) bool { return id == from })
 	r.advance()
 	return true
@@ -104,12 +106,13 @@ func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
 	r.advance()
 }
 
+// expect passes over a member that has sent already, as one that applied the batch first may have.
 func (r *reign) expect(deliveries []state.Delivery) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.awaited, r.linger = r.awaited[:0], r.now().Add(maxLinger)
 	for i := range deliveries {
-		if len(deliveries[i].Answers) >= busyAnswerBytes {
+		if len(deliveries[i].Answers) >= busyAnswerBytes && !slices.Contains(r.senders, deliveries[i].To) {
 			r.awaited = append(r.awaited, deliveries[i].To)
 		}
 	}
@@ -145,6 +148,6 @@ func (r *reign) advance() {
 	batch := state.Batch{Reign: r.id, Stamp: now, Wall: r.wall().UnixMicro(), Frames: r.frames}
 	// It fails only once the reign is over, and then the clients ask the next leader.
 	_ = r.lead.Propose(batch.Encode())
-	r.proposed, r.frames = true, r.frames[:0]
+	r.proposed, r.frames, r.senders = true, r.frames[:0], r.senders[:0]
 	r.batches.Add(1)
 }

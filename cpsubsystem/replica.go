@@ -6,8 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/group"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
 	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/transport"
 )
 
 // tickEvery is how often time is written to the log while a lease runs out. It
@@ -17,17 +19,20 @@ const tickEvery = time.Second
 
 // replica is this member's copy of the state, as the Raft group drives it.
 type replica struct {
-	log   *slog.Logger
-	size  *sizeGauge
-	reign atomic.Pointer[reign] // the latest of this member's, or nil
+	log       *slog.Logger
+	transport *transport.Transport
+	follows   group.ID // 0 for a scratch copy
+	report    []byte   // a buffer, for Raft's apply goroutine alone
+	size      *sizeGauge
+	reign     atomic.Pointer[reign] // the latest of this member's, or nil
 
 	mu      sync.Mutex
 	machine *state.Machine
 	clock   groupClock
 }
 
-func newReplica(log *slog.Logger, size *sizeGauge) *replica {
-	return &replica{log: log, size: size, machine: state.New()}
+func newReplica(cfg Config, follows group.ID, size *sizeGauge) *replica {
+	return &replica{log: cfg.Logger, transport: cfg.Transport, follows: follows, size: size, machine: state.New()}
 }
 
 // Apply runs a committed batch. Whoever proposed it answers the callers.
@@ -46,6 +51,18 @@ func (r *replica) Apply(entry []byte) {
 	r.size.set(size)
 	if own := r.reign.Load(); own != nil && own.id == batch.Reign {
 		own.applied(deliveries, due)
+	} else if r.follows != 0 {
+		r.answerOwnCalls(deliveries)
+	}
+}
+
+// answerOwnCalls spares this member's callers the wait for the leader's report:
+// of three voters, a follower applies a batch before the leader does.
+func (r *replica) answerOwnCalls(deliveries []state.Delivery) {
+	for i := range deliveries {
+		if deliveries[i].To == r.transport.Self() {
+			r.report = sendReport(r.transport, r.follows, &deliveries[i], r.report)
+		}
 	}
 }
 

@@ -36,8 +36,8 @@ func (c *client) takeReport(p *state.Report) {
 	now := c.now()
 	awaited := c.flight.open && p.Number == c.number
 	switch {
-	case p.Occasion == state.Notifying && !awaited:
-		c.takeNotices(p)
+	case !awaited && !opening:
+		c.takeNotices(p) // even a second answer to a frame may bring new ones
 	case !awaited:
 	case p.Occasion == state.Notifying:
 		// The frame was applied and its answer lost. These notices may be about it.

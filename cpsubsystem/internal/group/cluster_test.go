@@ -140,7 +140,7 @@ func (c *cluster) start(m *membertest.Member, dir string) *member {
 	logger := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("at", m.IP)
 	g, err := New(Config{
 		Transport: m.Transport, Members: m.Membership, Logger: logger, Wall: time.Now,
-		DataDir: dir, NewMachine: func() Machine { return &ledger{} },
+		DataDir: dir, NewMachine: func(ID) Machine { return &ledger{} },
 	})
 	require.NoError(c.t, err)
 	c.t.Cleanup(g.Close)

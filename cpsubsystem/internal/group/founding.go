@@ -45,7 +45,7 @@ func (s *steward) found(founders census, born int64) bool {
 	}
 	identity := store.Identity{Lineage: store.Lineage{Group: name.Sum64() | 1, Born: born}, Seat: s.identity.Seat}
 	if voters := seats[:votersFor(len(seats))]; slices.Contains(voters, identity.Seat) {
-		s.enter(store.NewSeededCopy(identity, voters, s.cfg.NewMachine().Snapshot()))
+		s.enter(store.NewSeededCopy(identity, voters, s.cfg.NewMachine(0).Snapshot()))
 	} else {
 		s.enter(store.NewCopy(identity))
 	}

@@ -35,9 +35,9 @@ type Config struct {
 	Wall      func() time.Time
 	Grid      string // the grid's name, which DataDir records
 	DataDir   string // "" keeps the copy in memory only
-	// NewMachine makes an empty machine. Some are scratch copies, so it must have
-	// no other effect. The leader's live one is Lead.Machine.
-	NewMachine func() Machine
+	// NewMachine makes an empty machine that is to follow a group's committed
+	// entries. With 0 it is a scratch copy, which may get uncommitted ones.
+	NewMachine func(follows ID) Machine
 }
 
 // Group is this member's part in the Raft group.

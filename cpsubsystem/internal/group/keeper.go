@@ -32,7 +32,7 @@ func newKeeper(cfg Config, poke func()) (*keeper, error) {
 	k := &keeper{cfg: cfg, poke: poke}
 	if cfg.DataDir != "" {
 		var err error
-		k.dir, k.copy, err = store.OpenDir(cfg.DataDir, cfg.Grid, func(c *store.Copy) error { return replay(c, cfg.NewMachine()) })
+		k.dir, k.copy, err = store.OpenDir(cfg.DataDir, cfg.Grid, func(c *store.Copy) error { return replay(c, cfg.NewMachine(0)) })
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +67,8 @@ func (k *keeper) start() (err error) {
 		}
 		k.saved = true
 	}
-	if k.replica, err = startReplica(k.copy, k.port, k.cfg.NewMachine(), k.cfg.Logger, k.poke); err == nil {
+	m := k.cfg.NewMachine(ID(k.copy.Identity().Group))
+	if k.replica, err = startReplica(k.copy, k.port, m, k.cfg.Logger, k.poke); err == nil {
 		k.fault = nil
 	}
 	return err
@@ -92,7 +93,7 @@ func (k *keeper) stop() {
 // drain stops the replica, and returns a machine with all that the copy holds.
 func (k *keeper) drain() (Machine, error) {
 	k.stop()
-	m := k.cfg.NewMachine()
+	m := k.cfg.NewMachine(0)
 	if k.copy == nil {
 		return m, nil
 	}
