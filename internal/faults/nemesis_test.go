@@ -192,7 +192,11 @@ func (r *run) wait(least, most time.Duration) {
 }
 
 // last lets a fault go on: sometimes too briefly to be noticed, mostly until sessions have lapsed.
-func (r *run) last() { r.wait(500*time.Millisecond, 9*time.Second) }
+func (r *run) last() {
+	r.wait(200*time.Millisecond, 4*time.Second)
+	r.meddleWithClock(r.rand.IntN(r.members))
+	r.wait(200*time.Millisecond, 6*time.Second)
+}
 
 func (r *run) meddleWithClock(slot int) {
 	if !r.wrongClocks {

@@ -48,7 +48,8 @@ func TestSoak(t *testing.T) {
 	for range 16 {
 		c := r.newClient(nil)
 		r.clients.Go(func() {
-			for r.working.Err() == nil {
+			// A steady pace, since some tables are bounded by age and so grow with the rate.
+			for pace := time.Tick(50 * time.Millisecond); r.working.Err() == nil; <-pace {
 				c.useOnce(c.another(nil), fmt.Sprint("k", rounds.Add(1)))
 			}
 		})
@@ -104,7 +105,6 @@ func (c *client) useOnce(m *member, name string) {
 	}
 	ask(history.Request{Op: history.CounterAdd, Value: 1})
 	ask(history.Request{Op: history.CounterDelete})
-	time.Sleep(c.upTo(20 * time.Millisecond))
 }
 
 func notePeaks(t *testing.T, peaks map[string]int64, usage history.Reply, dataDir string) {
