@@ -46,6 +46,10 @@ type client struct {
 	crowd  crowd
 	stats  Stats
 
+	// This member's own copy answered before the leader did, so the leader can
+	// save its report. Every tend puts that to the test again.
+	selfServed bool
+
 	view    *group.State
 	groupID group.ID
 	session session

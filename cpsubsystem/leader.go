@@ -59,15 +59,16 @@ func (l *leader) reigning() *reign {
 	return r
 }
 
-// receive takes a client's frame, which follows the ID of the client's group.
+// receive takes a client's frame. It follows the ID of the client's group, and
+// whether the client's own copy will answer it.
 func (l *leader) receive(request transport.Request) {
 	body := wire.NewReader(request.Body)
-	id, encoded := group.ID(body.Fixed()), body.Rest()
+	id, selfServed, encoded := group.ID(body.Fixed()), body.Bool(), body.Rest()
 	frame, err := state.DecodeFrame(encoded)
 	if err != nil {
 		return
 	}
-	if r := l.reigning(); r == nil || r.lead.Group() != id || !r.add(request.From, encoded) {
+	if r := l.reigning(); r == nil || r.lead.Group() != id || !r.add(request.From, encoded, selfServed) {
 		refusal := state.Report{Occasion: state.NotProposed, Session: frame.Session, Number: frame.Number}
 		sendReport(l.transport, id, &state.Delivery{To: request.From, Report: refusal}, nil)
 	}

@@ -1,6 +1,7 @@
 package cpsubsystem
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -37,22 +38,23 @@ type reign struct {
 	from      state.Time // group time at began
 	report    []byte     // a buffer, for Raft's apply goroutine alone
 
-	mu       sync.Mutex
-	frames   []byte
-	proposed bool       // a batch is on its way
-	due      state.Time // when one is needed even without frames
-	alarm    state.Time // what timer is set to
-	timer    *time.Timer
-	senders  []base.MemberID // of frames
-	awaited  []base.MemberID // the busy members of the last batch, until they send
-	linger   state.Time      // how long to wait for them
+	mu         sync.Mutex
+	frames     []byte
+	proposed   bool       // a batch is on its way
+	due        state.Time // when one is needed even without frames
+	alarm      state.Time // what timer is set to
+	timer      *time.Timer
+	senders    []base.MemberID              // of frames
+	awaited    []base.MemberID              // the busy members of the last batch, until they send
+	linger     state.Time                   // how long to wait for them
+	selfServed map[base.MemberID]state.Time // members that need no report before then
 }
 
 func startReign(lead *group.Lead, t *transport.Transport, wall func() time.Time, batches *atomic.Uint64) *reign {
 	own, _ := lead.Machine().(*replica)
 	r := &reign{
 		id: rand.Uint64() | 1, lead: lead, replica: own, transport: t, wall: wall, batches: batches,
-		began: time.Now(), alarm: state.Never,
+		began: time.Now(), alarm: state.Never, selfServed: map[base.MemberID]state.Time{},
 	}
 	r.from, r.due = own.resume(r.began)
 	own.reign.Store(r)
@@ -81,7 +83,7 @@ func (r *reign) stop() {
 }
 
 // add queues a frame, and reports whether there was room.
-func (r *reign) add(from base.MemberID, frame []byte) bool {
+func (r *reign) add(from base.MemberID, frame []byte, selfServed bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.frames)+len(frame) > maxBatchBytes || r.over() {
@@ -89,6 +91,11 @@ func (r *reign) add(from base.MemberID, frame []byte) bool {
 	}
 	r.frames = state.AppendFrame(r.frames, from, frame)
 	r.senders = append(r.senders, from)
+	if selfServed && from != r.transport.Self() {
+		r.selfServed[from] = r.now().Add(tendEvery)
+	} else {
+		delete(r.selfServed, from)
+	}
 	r.awaited = slices.DeleteFunc(r.awaited, func(id base.MemberID) bool { return id == from })
 	r.advance()
 	return true
@@ -96,7 +103,13 @@ func (r *reign) add(from base.MemberID, frame []byte) bool {
 
 // applied answers a batch of this reign, and starts the next.
 func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
-	r.expect(deliveries)
+	r.mu.Lock()
+	now := r.now()
+	r.expect(deliveries, now)
+	maps.DeleteFunc(r.selfServed, func(_ base.MemberID, until state.Time) bool { return until <= now })
+	deliveries = slices.DeleteFunc(deliveries, func(d state.Delivery) bool { return r.selfServed[d.To] != 0 })
+	r.mu.Unlock()
+
 	for i := range deliveries {
 		r.report = sendReport(r.transport, r.lead.Group(), &deliveries[i], r.report)
 	}
@@ -107,10 +120,8 @@ func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
 }
 
 // expect passes over a member that has sent already, as one that applied the batch first may have.
-func (r *reign) expect(deliveries []state.Delivery) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.awaited, r.linger = r.awaited[:0], r.now().Add(maxLinger)
+func (r *reign) expect(deliveries []state.Delivery, now state.Time) {
+	r.awaited, r.linger = r.awaited[:0], now.Add(maxLinger)
 	for i := range deliveries {
 		if len(deliveries[i].Answers) >= busyAnswerBytes && !slices.Contains(r.senders, deliveries[i].To) {
 			r.awaited = append(r.awaited, deliveries[i].To)

@@ -3,6 +3,7 @@ package cpsubsystem
 import (
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/group"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/transport"
 	"github.com/filbertgrid/filbert/internal/wire"
 )
@@ -18,7 +19,7 @@ func (c *client) receive(request transport.Request) {
 	c.mu.Lock()
 	c.follow(c.group.State())
 	if id == c.groupID && !c.closed {
-		c.takeReport(&report)
+		c.takeReport(&report, request.From)
 	}
 	// Callers that wake see to the next frame, unless it is only to ask.
 	flush := c.ask || c.woken == nil && c.waking.Load() == 0
@@ -28,7 +29,7 @@ func (c *client) receive(request transport.Request) {
 	}
 }
 
-func (c *client) takeReport(p *state.Report) {
+func (c *client) takeReport(p *state.Report, from base.MemberID) {
 	opening := c.session.id == 0 && p.Occasion == state.Answering
 	if p.Session != c.session.id && !opening {
 		return
@@ -47,6 +48,7 @@ func (c *client) takeReport(p *state.Report) {
 	case p.Occasion == state.NoSession:
 		c.loseSession(forgottenSession, !c.flight.repeated)
 	default:
+		c.selfServed = from == c.transport.Self() && from != c.view.Leader
 		c.renewSession(p, now)
 		c.takeAnswers(p, now)
 		c.takeNotices(p)

@@ -63,7 +63,7 @@ func (c *client) tend() {
 	c.mu.Lock()
 	defer c.unlock()
 	now := c.now()
-	c.alarm, c.tending = never, false
+	c.alarm, c.tending, c.selfServed = never, false, false
 	c.checkSession(now)
 
 	c.queue = slices.DeleteFunc(c.queue, (*call).abandoned)
@@ -156,7 +156,7 @@ func (c *client) nextFrame() *[]byte {
 	frame := state.Frame{
 		Session: c.session.id, Number: c.number, Heard: c.session.heard, Sent: int64(now), SessionTTL: c.sessionTTL,
 	}
-	*buffer = frame.Append(wire.AppendFixed((*buffer)[:0], uint64(c.groupID)))
+	*buffer = frame.Append(wire.AppendBool(wire.AppendFixed((*buffer)[:0], uint64(c.groupID)), c.selfServed))
 	if !c.flight.repeated && c.session.id != 0 {
 		*buffer = c.board(*buffer)
 	}
@@ -217,5 +217,5 @@ func (c *client) linkChanged(id base.MemberID, up bool) {
 
 // catchUp asks for the answer and the notices that may have been lost.
 func (c *client) catchUp() {
-	c.ask, c.pause = c.ask || c.flight.open || c.leases.Len() > 0, 0
+	c.ask, c.pause, c.selfServed = c.ask || c.flight.open || c.leases.Len() > 0, 0, false
 }
