@@ -4,8 +4,9 @@
 //
 // Two members share one call link, which the lower ID dials. Each link has a
 // reader goroutine, on which handlers and completions run, and a writer
-// goroutine, which sends all that has queued in one write. A link's mutex
-// guards its queue and its open calls, and is never held across I/O.
+// goroutine, which sends all that has queued in one write. On a calm link a
+// sender writes its frame itself, if the system takes it at once. A link's mutex
+// guards its queue and its open calls, and is never held across I/O that waits.
 //
 // The package does not decide whom to connect to: membership does.
 package transport

@@ -19,6 +19,16 @@ const (
 	maxQueueBytes  = 512 << 20 // above it, the link is broken
 )
 
+// Waking the writer costs a lone caller a third of its round trip. So on a link
+// whose latest reads brought few frames each, senders write small frames
+// themselves, a few for each read. A burst or a crowd is batched as ever.
+const (
+	calmReads     = 4
+	calmFrames    = 2
+	hastyPerRead  = 2
+	maxHastyBytes = 4 << 10
+)
+
 // link multiplexes calls in both directions over one stream.
 type link struct {
 	t       *Transport
@@ -31,6 +41,7 @@ type link struct {
 	wake    chan struct{}
 	crowded atomic.Bool  // room is not nil
 	silence atomic.Int32 // pings sent since the peer was last heard
+	hasty   atomic.Int32 // frames that senders may still write themselves
 	shrink  atomic.Bool  // the writer should let a large buffer go
 	bulk    chan *link   // holds the bulk link, or nil; empty while one is dialled
 
@@ -88,12 +99,23 @@ func (l *link) queueAndUnlock(m Method, call uint32, size int, parts [][]byte) {
 	if len(l.queue) > roomyBytes {
 		l.crowd()
 	}
-	asleep := !l.awake
-	l.awake = true
+	wake := !l.awake && !l.writeHastily()
+	l.awake = l.awake || wake
 	l.mu.Unlock()
-	if asleep {
+	if wake {
 		l.wake <- struct{}{}
 	}
+}
+
+// writeHastily reports whether it left nothing for the writer, which is asleep.
+func (l *link) writeHastily() bool {
+	if len(l.queue) > maxHastyBytes || l.hasty.Load() <= 0 {
+		return false
+	}
+	l.hasty.Add(-1)
+	frame := l.queue
+	l.queue = frame[:0]
+	return l.stream.socket.writeHastily(l.stream.Conn, frame)
 }
 
 func (l *link) crowd() {
@@ -149,6 +171,11 @@ func (l *link) sayGoodbye() (already bool) {
 func (l *link) write() {
 	var batch []byte
 	for range l.wake {
+		if socket := l.stream.socket; socket != nil {
+			if _, err := socket.Write(nil); err != nil { // what a hasty write left
+				return
+			}
+		}
 		for {
 			// Callers that are ready to run add their frames first. A lone caller loses nothing.
 			runtime.Gosched()
@@ -188,7 +215,7 @@ func (l *link) swapQueue(empty []byte) []byte {
 
 func (l *link) read() {
 	var frames frameReader
-	for {
+	for calm := 0; ; {
 		if err := frames.fill(l.stream); err != nil {
 			if errors.Is(err, ErrRefused) {
 				l.t.complaints.report("dropped a connection", l.stream.RemoteAddr().String(), err)
@@ -198,7 +225,15 @@ func (l *link) read() {
 		if l.silence.Load() != 0 {
 			l.silence.Store(0)
 		}
+		if calm >= calmReads && l.stream.socket != nil {
+			l.hasty.Store(hastyPerRead)
+		}
+		calm = min(calm+1, calmReads)
+		count := 0
 		for f, ok := frames.next(); ok; f, ok = frames.next() {
+			if count++; count > calmFrames {
+				calm = 0
+			}
 			switch f.method {
 			case frameReply, frameFailure:
 				l.complete(f)

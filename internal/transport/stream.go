@@ -10,12 +10,16 @@ import (
 type stream struct {
 	net.Conn
 	raw    net.Conn
+	socket *socket         // raw, if that can write without waiting
 	ctx    context.Context // ends with the stream
 	cancel context.CancelFunc
 }
 
 func newStream(owner context.Context, raw net.Conn) *stream {
-	s := &stream{Conn: raw, raw: raw}
+	s := &stream{Conn: raw, raw: raw, socket: newSocket(raw)}
+	if s.socket != nil {
+		s.raw = s.socket
+	}
 	s.ctx, s.cancel = context.WithCancel(owner)
 	context.AfterFunc(s.ctx, func() { _ = raw.Close() })
 	return s
