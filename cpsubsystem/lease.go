@@ -79,6 +79,9 @@ func (l *Lease) extend(ctx context.Context, cmd *state.Command) (Change, error) 
 	case r.Status == state.OtherEntry:
 		return Change{}, fmt.Errorf("%w: %s is already released by another entry; take a lock for each entry",
 			base.ErrConflict, quoted("lock", l.names))
+	case r.Status == state.Locked:
+		return Change{}, fmt.Errorf("%w: an entry already releases %s for an earlier lease of this owner; change that entry instead",
+			base.ErrLocked, quoted("lock", l.names))
 	default:
 		return Change{}, l.notHeld(endedByGrid)
 	}

@@ -194,6 +194,9 @@ func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
 	}
 	if c.Op == OpBind {
 		if g.entry == nil {
+			if g.fenceIsBound() {
+				return Locked
+			}
 			m.bind(g, &binding{mapName: strings.Clone(c.Map), key: strings.Clone(c.Names[0])})
 		} else if g.entry.mapName != c.Map || g.entry.key != c.Names[0] {
 			return OtherEntry
@@ -202,6 +205,14 @@ func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
 	m.renew(g, m.now.Add(c.TTL), a)
 	a.Deadline = g.deadline
 	return OK
+}
+
+// fenceIsBound reports whether an entry releases another grant under g's fence.
+// Entries name their grant by lock and fence, so they could not tell the two apart.
+func (g *grant) fenceIsBound() bool {
+	return g.owner != "" && slices.ContainsFunc(g.places, func(p place) bool {
+		return p.lock.holders.latest(func(h *grant) bool { return h.fence == g.fence && h.entry != nil }) != nil
+	})
 }
 
 // prolong lengthens a fixed lease by its fence. It never shortens one, since
