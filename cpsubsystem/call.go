@@ -281,7 +281,7 @@ func (c *client) finish(k *call) {
 	}
 	if len(k.reply.Write)+len(k.reply.Remove) > 0 && !k.certain() {
 		select {
-		case c.late <- k.reply:
+		case c.late <- &k.reply: // a call that nobody waits for is not used again
 		default:
 		}
 	}

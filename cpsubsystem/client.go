@@ -12,9 +12,9 @@ import (
 	"github.com/filbertgrid/filbert/internal/transport"
 )
 
-// maxLateChanges bounds the changes that wait for Config.Late. One past it is
-// dropped, and its entries stay stale or missing until their deadline.
-const maxLateChanges = 1024
+// maxLateChanges bounds the changes that wait for Config.Late. One report can
+// bring as many as fit a frame, so it is above that.
+const maxLateChanges = 1 << 15
 
 // client is this member's session with the group. It keeps one frame on its
 // way at a time, and the calls that arrive meanwhile make up the next.
@@ -28,7 +28,7 @@ type client struct {
 	tickets atomic.Uint64
 	calls   sync.Pool // of *call
 	buffers sync.Pool // of *[]byte
-	late    chan reply
+	late    chan *reply
 	work    workGate
 
 	// A frame waits for the callers that the last report woke, since most call
@@ -81,7 +81,7 @@ type session struct {
 func newClient(cfg Config, g *group.Group) *client {
 	c := &client{
 		transport: cfg.Transport, group: g, log: cfg.Logger, sessionTTL: cfg.SessionTTL, began: time.Now(),
-		late: make(chan reply, maxLateChanges), bell: make(chan struct{}, 1), work: workGate{idle: make(chan struct{}, 1)},
+		late: make(chan *reply, maxLateChanges), bell: make(chan struct{}, 1), work: workGate{idle: make(chan struct{}, 1)},
 		view: g.State(), timer: time.NewTimer(state.MaxTTL), alarm: never,
 	}
 	c.calls.New = func() any { return &call{signal: make(chan signal, 2)} }

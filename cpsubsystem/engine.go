@@ -29,8 +29,8 @@ type Config struct {
 	SessionTTL time.Duration
 
 	// Late gets the Change of a command that took effect after its caller had
-	// gone. It has a goroutine of its own, and ctx ends at Close.
-	Late func(ctx context.Context, c Change)
+	// gone. It must not wait, or later ones are dropped.
+	Late func(Change)
 }
 
 type (
@@ -101,7 +101,7 @@ func (e *Engine) passOnLateChanges() {
 		select {
 		case r := <-e.client.late:
 			if e.config.Late != nil {
-				e.config.Late(e.ctx, e.change(&r))
+				e.config.Late(e.change(r))
 			}
 		case <-e.ctx.Done():
 			return

@@ -32,7 +32,7 @@ func withEngines(t *testing.T, test func(*testing.T, *membertest.Cluster, []test
 			m, late := c.Add(), make(chan Change, 1)
 			e, err := New(Config{
 				Transport: m.Transport, Members: m.Membership, Logger: slog.New(slog.DiscardHandler), Wall: time.Now,
-				SessionTTL: 10 * time.Second, Late: func(_ context.Context, change Change) { late <- change },
+				SessionTTL: 10 * time.Second, Late: func(change Change) { late <- change },
 			})
 			require.NoError(t, err)
 			m.Start()

@@ -3,6 +3,7 @@ package cpsubsystem
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
@@ -43,14 +44,36 @@ func (e *Engine) Drain(ctx context.Context) error {
 				c.work.running.Load(), ctx.Err())
 		}
 	}
-	if c.forfeitAll() {
-		// Calls are applied in order, so this one follows all releases. Without a
-		// quorum they are not worth a long wait: the session lapses anyway.
-		ctx, cancel := context.WithTimeout(ctx, failover)
-		defer cancel()
-		_, _ = c.do(ctx, &state.Command{Op: state.OpNothing})
+	if !c.forfeitAll() {
+		return nil
+	}
+	// Without a quorum, releases are not worth a long wait: the session lapses
+	// anyway. Nothing makes up for the record of a Confirm.
+	wait := failover
+	if c.unrecorded() > 0 {
+		wait = base.Patience
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	// Calls are applied in order, so this one follows them all.
+	_, err := c.do(ctx, &state.Command{Op: state.OpNothing})
+	if lost := c.unrecorded(); err != nil && lost > 0 {
+		return fmt.Errorf("%w: %d calls of Confirm succeeded but may not be recorded, so their holds can expire: %s",
+			base.ErrUnknownOutcome, lost, err.Error())
 	}
 	return nil
+}
+
+// unrecorded counts the commits whose record the group has yet to answer.
+func (c *client) unrecorded() (n int) {
+	c.mu.Lock()
+	defer c.unlock()
+	for _, k := range slices.Concat(c.flight.calls, c.queue) {
+		if k.op == state.OpConfirm {
+			n++
+		}
+	}
+	return n
 }
 
 func (c *client) refuseLeases() {

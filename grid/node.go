@@ -104,7 +104,7 @@ func (n *Node) buildEngines(wall func() time.Time) error {
 	}
 	n.cp, err = cpsubsystem.New(cpsubsystem.Config{
 		Transport: n.transport, Members: n.members, Logger: n.log, Wall: wall,
-		Name: cfg.Name, DataDir: cfg.DataDir, SessionTTL: cfg.SessionTTL, Late: n.holds.Show,
+		Name: cfg.Name, DataDir: cfg.DataDir, SessionTTL: cfg.SessionTTL, Late: n.holds.ShowLate,
 	})
 	if err != nil {
 		n.maps.Close()

@@ -2,10 +2,18 @@ package holds
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 )
 
-const maxBacklog = 1 << 14
+const (
+	maxBacklog = 1 << 16
+	// An entry that cannot be written must leave a Shutdown the time for its hand-over.
+	flushTime = 3 * time.Second
+)
+
+var errBacklogFull = errors.New("too many entries are waiting to be written")
 
 // backlog runs the writes that have to follow after their call has returned.
 type backlog struct {
@@ -45,19 +53,23 @@ func (b *backlog) add(work func(context.Context)) bool {
 	return true
 }
 
-// Flush waits until the backlog is empty, or ctx ends.
-func (b *backlog) Flush(ctx context.Context) {
+func (b *backlog) emptied() <-chan struct{} {
 	b.mu.Lock()
-	idle := b.idle
-	b.mu.Unlock()
+	defer b.mu.Unlock()
+	return b.idle
+}
+
+// Flush waits a short while, within ctx, for the backlog to empty.
+func (b *backlog) Flush(ctx context.Context) {
 	select {
-	case <-idle:
+	case <-b.emptied():
 	case <-ctx.Done():
+	case <-time.After(flushTime):
 	}
 }
 
 // Close abandons the backlog.
 func (b *backlog) Close() {
 	b.cancel()
-	b.Flush(context.Background())
+	<-b.emptied()
 }

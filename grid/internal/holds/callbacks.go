@@ -19,6 +19,15 @@ func (l *Layer) Due(ctx context.Context, due []imap.Binding) ([]time.Duration, e
 	return l.cp.Due(ctx, grants)
 }
 
+// ShowLate is Show for a change whose caller has gone. It does not wait, since
+// a whole crowd's changes come one after the other.
+func (l *Layer) ShowLate(change cpsubsystem.Change) {
+	decided := time.Now()
+	if !l.add(func(ctx context.Context) { l.follow(ctx, change, decided) }) {
+		l.reportUnshown(errBacklogFull)
+	}
+}
+
 // Rewrite restores, from the locks, the entries of holds whose keys were lost.
 func (l *Layer) Rewrite(ctx context.Context, lost func(key string) bool) error {
 	for page, err := range l.cp.Holds(ctx) {
