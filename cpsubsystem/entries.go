@@ -70,7 +70,7 @@ func (e *Engine) aboutGrants(ctx context.Context, op state.Op, grants []Grant) (
 func (e *Engine) Free(ctx context.Context, grants []Grant) (Change, error) {
 	r, err := e.aboutGrants(ctx, state.OpFree, grants)
 	if r.Status == state.Pinned {
-		err = &LockedError{Keys: r.Names, pinned: true}
+		err = &LockedError{Keys: r.Names, Pinned: true}
 	}
 	return e.change(&r), err
 }

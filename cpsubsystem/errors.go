@@ -19,11 +19,11 @@ var (
 type LockedError struct {
 	Map    string
 	Keys   []string
-	pinned bool
+	Pinned bool // a Confirm is running for them
 }
 
 func (e *LockedError) Error() string {
-	if e.pinned {
+	if e.Pinned {
 		return fmt.Sprintf("%v: a Confirm is running for %s; try again when it has returned", base.ErrLocked, quoted("key", e.Keys))
 	}
 	return fmt.Sprintf("%v: %s in %q: already taken", base.ErrLocked, quoted("key", e.Keys), e.Map)

@@ -67,7 +67,7 @@ func (e *Engine) changeByFence(cmd *state.Command, r *reply, err error) (Change,
 	case r.Status == state.OK:
 		return e.change(r), nil
 	case r.Status == state.Pinned:
-		return Change{}, &LockedError{Keys: r.Names, pinned: true}
+		return Change{}, &LockedError{Keys: r.Names, Pinned: true}
 	default:
 		return Change{}, fmt.Errorf("%w: %s is not held with fence %d", base.ErrNotHeld, quoted("lock", cmd.Names), cmd.Fence)
 	}

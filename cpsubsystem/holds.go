@@ -72,7 +72,7 @@ func holdError(cmd *state.Command, a *state.Answer, err error) error {
 	switch {
 	case err != nil:
 	case a.Status == state.Locked || a.Status == state.Pinned:
-		return &LockedError{Map: cmd.Map, Keys: a.Names, pinned: a.Status == state.Pinned}
+		return &LockedError{Map: cmd.Map, Keys: a.Names, Pinned: a.Status == state.Pinned}
 	case a.Status == state.NotHeld && len(a.Names) == 0:
 		return fmt.Errorf("%w: %q has no unconfirmed key in %q", base.ErrNotHeld, cmd.Owner, cmd.Map)
 	case a.Status == state.NotHeld:

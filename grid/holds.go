@@ -41,9 +41,14 @@ type Claim struct {
 type LockedError struct {
 	Map  string
 	Keys []string
+
+	confirming bool // they are the holder's own, and are being confirmed
 }
 
 func (e *LockedError) Error() string {
+	if e.confirming {
+		return fmt.Sprintf("%v: a Confirm is running for keys %q of %q; try again when it has returned", ErrLocked, e.Keys, e.Map)
+	}
 	return fmt.Sprintf("%v: keys %q of %q are taken; choose others, or try again later", ErrLocked, e.Keys, e.Map)
 }
 
@@ -140,7 +145,7 @@ func (n *Node) encodeClaim(mapName, holder string, confirmed bool) ([]byte, erro
 func (h *Holds) show(ctx context.Context, change cpsubsystem.Change, err error) (Hold, error) {
 	h.node.holds.Show(ctx, change)
 	if locked, refused := err.(*cpsubsystem.LockedError); refused { //nolint:errorlint // commit's own error must stay whole
-		return Hold{}, &LockedError{locked.Map, locked.Keys}
+		return Hold{}, &LockedError{locked.Map, locked.Keys, locked.Pinned}
 	}
 	if err != nil {
 		return Hold{}, err

@@ -210,7 +210,9 @@ func TestADoubleClickOnPayCommitsOnce(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		_, err := seatsOn(c, 0).Take(t.Context(), "alice", time.Minute, "9")
 		require.ErrorIs(t, err, grid.ErrLocked, "a hold must not expire while it is paid for")
-		require.ErrorIs(t, seatsOn(c, 0).Release(t.Context(), "bob", "9"), grid.ErrLocked)
+		err = seatsOn(c, 0).Release(t.Context(), "bob", "9")
+		require.ErrorIs(t, err, grid.ErrLocked)
+		require.ErrorContains(t, err, "a Confirm is running")
 		assert.Equal(t, map[string]string{"8": "bob", "9": "bob"}, holdersShown(t, seatsOn(c, 0)))
 
 		clicks.Wait()

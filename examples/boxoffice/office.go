@@ -81,7 +81,7 @@ func (o *office) pay(ctx context.Context, user string, seats []string, coupon bo
 				return err
 			}
 		}
-		// A real service charges here, with the user and hold.Fence as the idempotency key.
+		// A real service charges here, with the user, hold.Fence and hold.Keys as the idempotency key.
 		return o.ledger.book(ctx, hold, coupon)
 	})
 	if errors.Is(err, errSold) {
