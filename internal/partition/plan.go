@@ -103,10 +103,11 @@ func place(copies []replica) Placement {
 		}
 	}
 	slices.SortStableFunc(copies, func(a, b replica) int {
-		if order := cmp.Compare(b.standing(), a.standing()); order != 0 {
+		if order := cmp.Compare(b.tier(), a.tier()); order != 0 {
 			return order
 		}
-		return cmp.Or(cmp.Compare(complete[b.Branch], complete[a.Branch]), cmp.Compare(b.Branch, a.Branch), cmp.Compare(b.Seq, a.Seq))
+		return cmp.Or(cmp.Compare(complete[b.Branch], complete[a.Branch]), cmp.Compare(b.Branch, a.Branch),
+			cmp.Compare(b.Seq, a.Seq), cmp.Compare(b.Role, a.Role))
 	})
 	var heads []replica // the best of each branch
 	for _, c := range copies {
@@ -140,6 +141,14 @@ func (r replica) standing() Role {
 		return None
 	}
 	return r.Role
+}
+
+// tier counts a stray as a follower: it may have gone on without a follower of its branch.
+func (r replica) tier() Role {
+	if r.standing() == Stray {
+		return Follower
+	}
+	return r.standing()
 }
 
 func (r replica) follows(primary replica) bool {

@@ -141,6 +141,18 @@ func TestChoiceOfPrimary(t *testing.T) {
 			[]Holding{{Role: Primary, Branch: 2}, {Role: Primary, Branch: 1, Records: 9}},
 			Placement{Pair: Pair{Primary: 2}, Strays: ids{1}},
 		},
+		"a stray is merged, not the follower that it had left behind": {
+			[]Holding{{Role: Primary, Branch: 2}, {Role: Follower, Branch: 1, Seq: 4}, {Role: Stray, Branch: 1, Seq: 9}},
+			Placement{Pair: Pair{Primary: 1}, Strays: ids{3}},
+		},
+		"a stray is promoted, not the follower that it had left behind": {
+			[]Holding{{Role: Follower, Seq: 4}, {Role: Stray, Seq: 9}},
+			Placement{Pair: Pair{Primary: 2}, Promote: true},
+		},
+		"a follower that is as far on as a stray is promoted, since it has the journal": {
+			[]Holding{{Role: Stray, Seq: 9}, {Role: Follower, Seq: 9}},
+			Placement{Pair: Pair{Primary: 2}, Promote: true},
+		},
 		"a follower of another branch is merged, though its primary is gone": {
 			[]Holding{{Role: Primary, Branch: 1}, {Role: Follower, Branch: 2, Records: 9}},
 			Placement{Pair: Pair{Primary: 1}, Strays: ids{2}},
