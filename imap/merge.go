@@ -51,8 +51,9 @@ func (r *replica) mergeAway(rt *router) error {
 			cursor = r.store.Cursor()
 		}
 		q.value = q.value[:0]
+		now := r.now()
 		more = r.store.Walk(cursor, chunkBytes, func(name []byte, record *store.Record) {
-			q.value = record.Append(wire.AppendBytes(q.value, name))
+			q.value = wire.AppendBool(record.Append(wire.AppendBytes(q.value, name)), r.store.KeptByReads(name, record.Key, now))
 		})
 		if len(q.value) > 0 {
 			r.mu.Unlock()
@@ -73,7 +74,9 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 	var theirs store.Record
 	for in := wire.NewReader(q.value); in.Len() > 0; {
 		a := r.access(in.Bytes(), now)
-		if theirs.Read(&in); in.Err() != nil {
+		theirs.Read(&in)
+		keptByReads := in.Bool()
+		if in.Err() != nil {
 			out.fail(in.Err())
 			return
 		}
@@ -82,7 +85,7 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 		case store.Cleared:
 			r.mergeClear(&a, &theirs)
 		default:
-			r.mergeRecord(&a, &theirs)
+			r.mergeRecord(&a, &theirs, keptByReads)
 		}
 	}
 }
@@ -106,39 +109,69 @@ func (r *replica) mergeClear(a *access, cleared *store.Record) {
 		return true
 	})
 	for i := range tombstones {
-		r.mergeRecord(a, &tombstones[i])
+		r.mergeRecord(a, &tombstones[i], false)
 	}
 	r.change(a, 0, cleared, cleared)
 }
 
-func (r *replica) mergeRecord(a *access, theirs *store.Record) {
+// prevails decides between the sides' records of one key. Reads extend an entry
+// without a new version, so they outweigh its end by idleness on the other side.
+func prevails(theirs, ours *store.Record, keptByReads bool) bool {
+	if keptByReads && theirs.Version == ours.Version && theirs.Live() != ours.Live() {
+		return theirs.Live()
+	}
+	return theirs.Beats(ours)
+}
+
+// levelRanks leaves two records that release no lock to their versions, since a
+// side without a copy had no rank to inherit. It reports whether ours has risen.
+func levelRanks(theirs, ours *store.Record) (risen bool) {
+	if theirs.Kind == store.Bound || ours.Kind == store.Bound {
+		return false
+	}
+	if risen = theirs.Compare(ours.Rank) > 0; risen {
+		ours.Rank = theirs.Rank
+	}
+	theirs.Rank = ours.Rank
+	return risen
+}
+
+func (r *replica) mergeRecord(a *access, theirs *store.Record, readThere bool) {
 	if theirs.Kind == store.Plain && theirs.Deadline != 0 && theirs.Deadline <= a.now {
 		*theirs = theirs.Remains()
 	}
 	var ours store.Record
 	r.find(a, theirs.Key, &ours)
-	if remains, applies := clearedBy(r.store.Cleared(a.name), theirs); applies && theirs.Beats(&ours) {
+	readHere, risen := r.store.KeptByReads(a.name, theirs.Key, a.now), levelRanks(theirs, &ours)
+	if remains, applies := clearedBy(r.store.Cleared(a.name), theirs); applies && prevails(theirs, &ours, readHere || readThere) {
 		if ours.Live() {
 			return
 		}
 		ours = remains
 	}
-	winner, loser := &ours, theirs
-	if theirs.Beats(&ours) {
-		winner, loser = theirs, &ours
+	winner, loser, read := &ours, theirs, readHere
+	if prevails(theirs, &ours, readHere || readThere) {
+		winner, loser, read = theirs, &ours, readThere
 	}
 	var kind listeners.Kind
 	switch {
 	case loser.Live() && (!winner.Live() || !bytes.Equal(winner.Value, loser.Value)):
 		kind = listeners.Merged
-	case winner == &ours:
+	case winner == &ours && !risen:
+		if readThere && ours.Version == theirs.Version {
+			r.store.Touch(a.name, ours.Key, a.now)
+		}
 		return
+	case winner == &ours:
 	case ours.Live():
 		kind = listeners.Updated
 	case theirs.Live():
 		kind = listeners.Added
 	}
 	r.change(a, kind, loser, winner)
+	if read {
+		r.store.Touch(a.name, winner.Key, a.now)
+	}
 	if winner == theirs {
 		r.overtakeLoad(a, theirs.Key)
 	}

@@ -134,7 +134,9 @@ func (r *replica) advance() (busy bool) {
 	if r.dismiss(func(f *follower) bool { return !r.want.Has(f.id) }) {
 		r.progressed.Store(true)
 	}
-	if r.pausing = r.want.Primary != r.self; r.pausing && r.committed == r.seq {
+	// A merge comes first, since it needs to know what was read here.
+	merging := len(r.table.Load().Placements[r.number].Strays) > 0
+	if r.pausing = r.want.Primary != r.self && !merging; r.pausing && r.committed == r.seq {
 		r.handOver()
 	}
 	return r.pausing

@@ -239,3 +239,74 @@ func TestAClearOnEitherSideRemovesWhatCameBeforeItOnBoth(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEntryIdlesOutOfASplitGridOnlyIfNeitherSideReadsIt(t *testing.T) {
+	const maxIdle, keys = 20 * time.Second, 300
+	for name, reading := range map[string]int{"read on the small side": 0, "read on the large side": 1} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 3, func(t *testing.T, c *cluster) {
+				nodes := c.running()
+				reader := nodes[reading]
+				nodes[0].fill(t, keys, 1, Write{})
+				time.Sleep(maxIdle / 2)
+				c.split(nodes[:1], nodes[1:])
+				c.waitSafe(nodes[0])
+				c.waitSafe(nodes[1:]...)
+				read := slices.Collect(maps.Keys(reader.contents(t)))
+				read = read[:len(read)/2]
+				for range 25 {
+					_, err := reader.GetAll(t.Context(), testMap, read)
+					require.NoError(t, err)
+					time.Sleep(time.Second)
+				}
+				c.Heal()
+				c.waitSafe()
+				left := nodes[2].contents(t)
+				require.Len(t, left, len(read))
+				assert.ElementsMatch(t, read, slices.Collect(maps.Keys(left)))
+			}, withPolicy(MapConfig{MaxIdle: maxIdle}))
+		})
+	}
+}
+
+func TestAnUnreadCopyDoesNotBringBackAnEntryThatIdledOut(t *testing.T) {
+	const maxIdle = 20 * time.Second
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		nodes := c.running()
+		keys := nodes[0].fill(t, 300, 1, Write{})
+		_, err := nodes[0].GetAll(t.Context(), testMap, keys)
+		require.NoError(t, err)
+		time.Sleep(maxIdle / 2)
+		c.split(nodes[:1], nodes[1:])
+		time.Sleep(maxIdle/2 + time.Second)
+		require.NotEmpty(t, nodes[0].contents(t), "the backups that it promoted began their MaxIdle afresh")
+		c.Heal()
+		c.waitSafe()
+		assert.Empty(t, nodes[0].contents(t))
+	}, withPolicy(MapConfig{MaxIdle: maxIdle}))
+}
+
+func TestAKeyThatOnceReleasedALockStillGetsItsLatestWrite(t *testing.T) {
+	for _, latest := range []string{"after", ""} {
+		inCluster(t, 3, func(t *testing.T, c *cluster) {
+			primary, backup := c.holders("k")
+			third := c.others(primary, backup)[0]
+			grant := Bound{"k", Binding{Lock: "lock", Fence: 7}}
+			require.NoError(t, primary.RemoveBound(t.Context(), testMap, []Bound{grant}))
+			primary.put(t, "k", "before", Write{})
+			c.split([]*node{primary, backup}, []*node{third})
+			c.waitSafe(third)
+			if latest == "" {
+				third.remove(t, "k")
+			} else {
+				third.put(t, "k", latest, Write{})
+			}
+			c.Heal()
+			c.waitSafe()
+			assert.Equal(t, latest, primary.value(t, "k"))
+
+			require.NoError(t, primary.PutBound(t.Context(), testMap, []BoundWrite{{Bound: grant, Value: []byte("late"), TTL: time.Hour}}))
+			assert.Equal(t, latest, primary.value(t, "k"), "the grant that ended is still barred")
+		})
+	}
+}

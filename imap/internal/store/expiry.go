@@ -39,11 +39,31 @@ func (s *Store) RestartIdle(now int64) { s.idleSince = now }
 
 // Touch notes a read of a plain entry.
 func (s *Store) Touch(name, key []byte, now int64) {
+	if m, i := s.findByUse(name, key); i != none {
+		m.entries.recency.touch(i, now, s.config.turns.Add(1))
+		m.entries.recency.uses[i].read = true
+	}
+}
+
+// KeptByReads reports whether the entry was read from this copy within its
+// MaxIdle and since it was last applied, which other copies cannot know.
+func (s *Store) KeptByReads(name, key []byte, now int64) bool {
+	m, i := s.findByUse(name, key)
+	if i == none || m.maxIdle == 0 {
+		return false
+	}
+	last := m.entries.recency.uses[i]
+	return last.read && After(last.at, m.maxIdle) > now
+}
+
+// findByUse finds a plain entry of a map that is kept in order of use.
+func (s *Store) findByUse(name, key []byte) (*mapPart, ref) {
 	if m := s.part(name); m != nil && m.entries != nil && m.entries.recency != nil {
 		if i := m.entries.find(hashOf(key), key); i != none && m.entries.nodes[i].shape&isBound == 0 {
-			m.entries.recency.touch(i, now, s.config.turns.Add(1))
+			return m, i
 		}
 	}
+	return nil, none
 }
 
 // LeastUsed reads into r the plain entry of a map that was used longest ago. It

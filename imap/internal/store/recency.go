@@ -11,6 +11,7 @@ type use struct {
 	older, newer ref
 	at           int64
 	turn         uint64 // orders uses across partitions; zero if not listed
+	read         bool
 }
 
 func (r *recency) add(m *memory) {
