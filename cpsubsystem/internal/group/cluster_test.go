@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,7 +80,8 @@ func (l *ledger) read() []uint64 {
 type member struct {
 	*membertest.Member
 	*Group
-	dir string
+	dir     string
+	machine *atomic.Pointer[ledger] // the live one
 }
 
 type cluster struct {
@@ -138,15 +140,22 @@ func (c *cluster) addJoining(numbers ...int) *member {
 
 func (c *cluster) start(m *membertest.Member, dir string) *member {
 	logger := slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("at", m.IP)
+	var machine atomic.Pointer[ledger]
 	g, err := New(Config{
 		Transport: m.Transport, Members: m.Membership, Logger: logger, Wall: time.Now,
-		DataDir: dir, NewMachine: func(ID) Machine { return &ledger{} },
+		DataDir: dir, NewMachine: func(follows ID) Machine {
+			l := &ledger{}
+			if follows != 0 {
+				machine.Store(l)
+			}
+			return l
+		},
 	})
 	require.NoError(c.t, err)
 	c.t.Cleanup(g.Close)
 	m.Start()
 	g.Start()
-	started := &member{m, g, dir}
+	started := &member{m, g, dir, &machine}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.live = append(c.live, started)

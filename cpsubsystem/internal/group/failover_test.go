@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/wire"
 )
 
 func TestEveryMemberKnowsTheGroupAndItsLeader(t *testing.T) {
@@ -186,6 +187,24 @@ func TestC5AMinorityCommitsNothingAndSaysWhatIsMissing(t *testing.T) {
 		c.settle()
 		require.Equal(c.t, append(c.written, c.serial+1), c.write(time.Second).read())
 	})
+}
+
+func TestC1AFollowerAppliesOnArrivalOnlyWhatItsCopyCommits(t *testing.T) {
+	for members, applied := range map[int][]uint64{3: {7}, 5: nil} {
+		inCluster(t, members, false, func(c *cluster) {
+			time.Sleep(time.Second)
+			leader, followers, _ := c.roles()
+			c.split([]*member{leader}, followers[1:])
+			c.Network.Block(followers[0].IP, leader.IP)
+			require.NoError(c.t, leader.State().Lead.Propose(wire.AppendFixed(nil, 7)))
+			time.Sleep(10 * time.Millisecond)
+			require.Empty(c.t, leader.machine.Load().read())
+			require.Equal(c.t, applied, followers[0].machine.Load().read())
+
+			c.crash(leader)
+			require.Subset(c.t, c.write(3*time.Second).read(), applied)
+		})
+	}
 }
 
 func TestCompactionKeepsTheLogSmallAndNewcomersCatchUp(t *testing.T) {

@@ -110,15 +110,15 @@ func TestVotersConvergeWithoutLosingTheMajority(t *testing.T) {
 
 func (r roster) after(c change) roster {
 	chosen := func(s seat) bool { return s == c.seat }
-	if c.verb == handOver {
+	switch c.verb {
+	case handOver:
 		r.leader, _ = r.census.at(c.seat)
-		return r
-	}
-	r.voters, r.learners = slices.DeleteFunc(r.voters, chosen), slices.DeleteFunc(r.learners, chosen)
-	if c.verb == teach {
+	case teach:
 		r.learners = append(r.learners, c.seat)
-	} else if c.verb == promote {
-		r.voters = append(r.voters, c.seat)
+	case promote:
+		r.voters, r.learners = append(r.voters, c.seat), slices.DeleteFunc(r.learners, chosen)
+	default:
+		r.voters, r.learners = slices.DeleteFunc(r.voters, chosen), slices.DeleteFunc(r.learners, chosen)
 	}
 	return r
 }
