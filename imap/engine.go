@@ -60,7 +60,7 @@ func New(cfg Config) (*Engine, error) {
 	transport.HandleJSON(t, methodStatus, func(context.Context, base.MemberID, struct{}) (memberReport, error) {
 		return e.describe(), nil
 	})
-	t.AfterReads(func(base.MemberID) { m.streams.flush() })
+	t.AfterTurn(m.streams.flush)
 	t.OnLink(func(base.MemberID, bool) { m.streams.flush() })
 	return e, nil
 }

@@ -31,7 +31,7 @@ type call struct {
 	op          op
 	partition   byte
 	head, value []byte
-	done        chan struct{}
+	done        *transport.Wakeup
 	flying      bool
 
 	result result
@@ -44,7 +44,7 @@ func (c *call) Complete(answer []byte, err error) {
 		c.err = c.result.read(answer)
 		c.result.detach()
 	}
-	c.done <- struct{}{}
+	c.done.Signal()
 }
 
 func keyed(o op, name, key string) outgoing {
@@ -96,12 +96,12 @@ func (rt *router) primary(p byte) base.MemberID {
 func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 	c, _ := rt.idle.Get().(*call)
 	if c == nil {
-		c = &call{done: make(chan struct{}, 1)}
+		c = &call{done: rt.Transport.NewWakeup()}
 	}
 	if c.err = checkLimits(q); c.err == nil && ctx.Err() != nil {
 		c.err = gaveUp(false, "the call's context had already ended", ctx.Err())
 	}
-	if c.err == nil {
+	if c.flying = false; c.err == nil {
 		c.op, c.partition, c.head, c.value = q.op, q.partition, q.appendHead(c.head[:0]), q.value
 		rt.send(ctx, c, rt.primary(c.partition))
 	}
@@ -118,29 +118,11 @@ func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
 	}
 }
 
-// landed waits for the call's outcome, and reports false if ctx ends first.
-func (c *call) landed(ctx context.Context) bool {
-	if !c.flying {
-		return true
-	}
-	if ended := ctx.Done(); ended == nil || len(c.done) > 0 {
-		<-c.done
-	} else {
-		select {
-		case <-c.done:
-		case <-ended:
-			return false
-		}
-	}
-	c.flying = false
-	return true
-}
-
 // finish waits for the call's answer, and sends it again while that is safe.
 func (rt *router) finish(ctx context.Context, c *call, waitingSince *time.Time) (result, error) {
 	inDoubt, redirected := false, false
 	for backoff := firstBackoff; ; {
-		if !c.landed(ctx) {
+		if c.flying && !c.done.Wait(ctx) {
 			return result{}, gaveUp(c.op.writes(), "its primary had not answered", ctx.Err())
 		}
 		a, err := c.result, c.err

@@ -4,7 +4,8 @@
 //
 // Two members share one call link, which the lower ID dials. Each link has a
 // reader goroutine, on which handlers and completions run, and a writer
-// goroutine, which sends all that has queued in one write. On a calm link a
+// goroutine, which sends all that has queued in one write, at the end of a turn:
+// when readers and the callers that they woke have no more to add. On a calm link a
 // sender writes its frame itself, if the system takes it at once. A link's mutex
 // guards its queue and its open calls, and is never held across I/O that waits.
 //

@@ -103,7 +103,7 @@ func (l *link) queueAndUnlock(m Method, call uint32, size int, parts [][]byte) {
 	l.awake = l.awake || wake
 	l.mu.Unlock()
 	if wake {
-		l.wake <- struct{}{}
+		l.t.turn.wake(l)
 	}
 }
 
@@ -171,38 +171,36 @@ func (l *link) sayGoodbye() (already bool) {
 func (l *link) write() {
 	var batch []byte
 	for range l.wake {
-		if socket := l.stream.socket; socket != nil {
-			if _, err := socket.Write(nil); err != nil { // what a hasty write left
-				return
-			}
+		// Callers that are ready to run add their frames first.
+		runtime.Gosched()
+		var err error
+		if batch = l.swapQueue(batch[:0]); len(batch) > 0 {
+			_, err = l.stream.Write(batch)
+		} else if l.stream.socket != nil {
+			_, err = l.stream.socket.Write(nil) // what a hasty write left
 		}
-		for {
-			// Callers that are ready to run add their frames first. A lone caller loses nothing.
-			runtime.Gosched()
-			if batch = l.swapQueue(batch[:0]); len(batch) == 0 {
-				break
-			}
-			if _, err := l.stream.Write(batch); err != nil {
-				// The reader ends the link, after the answers that have already arrived.
-				return
-			}
-			if cap(batch) > restingBytes && len(batch) < restingBytes && l.shrink.Swap(false) {
-				batch = nil
-			}
+		if err != nil || !l.rest() {
+			return // the reader ends the link, after the answers that have already arrived
 		}
-		if l.ctx.Err() != nil {
-			return
+		if cap(batch) > restingBytes && len(batch) < restingBytes && l.shrink.Swap(false) {
+			batch = nil
 		}
 	}
+}
+
+// rest lets the writer sleep until more is to be sent. It reports false once the link has ended.
+func (l *link) rest() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.awake = len(l.queue) > 0 || l.broken; l.awake && !l.broken {
+		l.t.turn.wake(l)
+	}
+	return !l.broken
 }
 
 func (l *link) swapQueue(empty []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) == 0 {
-		l.awake = false
-		return empty
-	}
 	batch := l.queue
 	l.queue = empty
 	if l.room != nil {
@@ -228,29 +226,38 @@ func (l *link) read() {
 		if calm >= calmReads && l.stream.socket != nil {
 			l.hasty.Store(hastyPerRead)
 		}
-		calm = min(calm+1, calmReads)
-		count := 0
-		for f, ok := frames.next(); ok; f, ok = frames.next() {
-			if count++; count > calmFrames {
-				calm = 0
-			}
-			switch f.method {
-			case frameReply, frameFailure:
-				l.complete(f)
-			case framePing:
-				frames.shrink()
-			case frameGoodbye:
-				if l.sayGoodbye() {
-					l.send(frameEnd, 0, nil)
-				}
-			case frameEnd:
-				return
-			default:
-				l.dispatch(f)
-			}
+		count, open := l.handleFrames(&frames)
+		if !open {
+			return
 		}
-		l.t.finishReads(l.peer)
+		if calm = min(calm+1, calmReads); count > calmFrames {
+			calm = 0
+		}
 	}
+}
+
+// handleFrames handles all that has been read, as part of a turn.
+func (l *link) handleFrames(frames *frameReader) (count int, open bool) {
+	l.t.turn.enter()
+	defer l.t.turn.leave(readWeight)
+	for f, ok := frames.next(); ok; f, ok = frames.next() {
+		switch count++; f.method {
+		case frameReply, frameFailure:
+			l.complete(f)
+		case framePing:
+			frames.shrink()
+		case frameGoodbye:
+			if l.sayGoodbye() {
+				l.send(frameEnd, 0, nil)
+			}
+		case frameEnd:
+			return count, false
+		default:
+			l.dispatch(f)
+		}
+	}
+	l.t.finishReads(l.peer)
+	return count, true
 }
 
 func (l *link) complete(f frame) {

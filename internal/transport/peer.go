@@ -37,6 +37,7 @@ func (p *Peer) Go(m Method, done Completion, parts ...[]byte) error {
 		p.t.handle(m, Request{From: p.id, Body: *body, Responder: Responder{local: done}})
 		recycle(body)
 		p.t.finishReads(p.id)
+		p.t.turn.endIfIdle()
 		return nil
 	}
 	l := p.t.links.to(p.id)

@@ -1,26 +1,41 @@
 package transport
 
 import (
+	"cmp"
+	"errors"
+	"io"
 	"net"
 	"sync"
 	"syscall"
 )
 
-// socket is a connection, beneath any TLS, whose writes can be told not to wait.
+var errWouldWait = errors.New("the socket is not ready")
+
+// socket is a TCP connection, beneath any TLS, that makes its own system calls.
+// They are cheaper that way, and a write can be told not to wait.
 type socket struct {
 	net.Conn
-	system syscall.RawConn
-	try    func(fd uintptr) bool // made once, so that a write allocates nothing
+	system  syscall.RawConn
+	reading transfer
 
-	mu     sync.Mutex // TLS also writes from the reader's goroutine
-	hasty  bool
-	unsent []byte // what the system did not take at once; it precedes the next write
+	mu      sync.Mutex // TLS also writes from the reader's goroutine
+	writing transfer
+	hasty   bool
+	unsent  []byte // what the system did not take at once; it precedes the next write
 }
 
-// newSocket returns nil for a connection that cannot write without waiting.
+// transfer holds the arguments and results of attempt, which is made once so
+// that a call allocates nothing. attempt returns false to wait for the socket.
+type transfer struct {
+	attempt func(fd uintptr) bool
+	rest    []byte
+	err     error
+}
+
+// newSocket returns nil for a connection that is not the system's.
 func newSocket(conn net.Conn) *socket {
 	withDescriptor, ok := conn.(syscall.Conn)
-	if !ok || !canWriteAtOnce {
+	if !ok || !hasDirectIO {
 		return nil
 	}
 	system, err := withDescriptor.SyscallConn()
@@ -28,11 +43,41 @@ func newSocket(conn net.Conn) *socket {
 		return nil
 	}
 	s := &socket{Conn: conn, system: system}
-	s.try = func(fd uintptr) bool {
-		s.unsent = s.unsent[:copy(s.unsent, s.unsent[writeAtOnce(fd, s.unsent):])]
+	s.reading.attempt = func(fd uintptr) bool { return s.reading.step(readDirect, fd) }
+	s.writing.attempt = func(fd uintptr) bool {
+		for len(s.writing.rest) > 0 && s.writing.err == nil {
+			if !s.writing.step(writeDirect, fd) {
+				return s.hasty
+			}
+		}
 		return true
 	}
 	return s
+}
+
+func (t *transfer) step(move func(uintptr, []byte) (int, error), fd uintptr) (ready bool) {
+	n, err := move(fd, t.rest)
+	if errors.Is(err, errWouldWait) {
+		return false
+	}
+	t.rest, t.err = t.rest[n:], err
+	return true
+}
+
+func (t *transfer) run(poll func(func(uintptr) bool) error, b []byte) (int, error) {
+	t.rest, t.err = b, nil
+	err := poll(t.attempt)
+	n := len(b) - len(t.rest)
+	t.rest = nil
+	return n, cmp.Or(err, t.err)
+}
+
+func (s *socket) Read(b []byte) (int, error) {
+	n, err := s.reading.run(s.system.Read, b)
+	if n == 0 && err == nil && len(b) > 0 {
+		return 0, io.EOF
+	}
+	return n, err
 }
 
 func (s *socket) Write(b []byte) (int, error) {
@@ -42,20 +87,23 @@ func (s *socket) Write(b []byte) (int, error) {
 		s.unsent = append(s.unsent, b...)
 		return len(b), nil
 	}
-	if len(s.unsent) > 0 {
-		_, err := s.Conn.Write(s.unsent)
-		if s.unsent = s.unsent[:0]; err != nil {
-			return 0, err
-		}
+	if err := s.sendUnsent(); err != nil || len(b) == 0 {
+		return 0, err
 	}
-	if len(b) == 0 {
-		return 0, nil
+	return s.writing.run(s.system.Write, b)
+}
+
+func (s *socket) sendUnsent() error {
+	if len(s.unsent) == 0 {
+		return nil
 	}
-	return s.Conn.Write(b)
+	n, err := s.writing.run(s.system.Write, s.unsent)
+	s.unsent = s.unsent[:copy(s.unsent, s.unsent[n:])]
+	return err
 }
 
 // writeHastily writes b through over, which lies on s, without waiting. If it
-// reports false, some is left for the next Write, which also meets any error.
+// reports false, some is left for the next Write.
 func (s *socket) writeHastily(over net.Conn, b []byte) bool {
 	s.mu.Lock()
 	s.hasty = true
@@ -63,9 +111,9 @@ func (s *socket) writeHastily(over net.Conn, b []byte) bool {
 	_, err := over.Write(b)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hasty = false
-	if err != nil {
+	if cmp.Or(err, s.sendUnsent()) != nil {
 		_ = s.Close() // the reader ends the link
 	}
-	return s.system.Write(s.try) == nil && len(s.unsent) == 0
+	s.hasty = false
+	return len(s.unsent) == 0
 }

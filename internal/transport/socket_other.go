@@ -1,7 +1,11 @@
-//go:build !unix
+//go:build !linux
 
 package transport
 
-const canWriteAtOnce = false
+import "errors"
 
-func writeAtOnce(uintptr, []byte) int { return 0 }
+// Here links use their connections as package net provides them.
+const hasDirectIO = false
+
+func readDirect(uintptr, []byte) (int, error)  { return 0, errors.ErrUnsupported }
+func writeDirect(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }

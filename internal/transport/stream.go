@@ -10,7 +10,7 @@ import (
 type stream struct {
 	net.Conn
 	raw    net.Conn
-	socket *socket         // raw, if that can write without waiting
+	socket *socket         // raw, if that is the system's
 	ctx    context.Context // ends with the stream
 	cancel context.CancelFunc
 }
