@@ -260,6 +260,10 @@ func TestAnEntryIdlesOutOfASplitGridOnlyIfNeitherSideReadsIt(t *testing.T) {
 					time.Sleep(time.Second)
 				}
 				c.Heal()
+				for len(reader.member.table.Load().Members) < len(nodes) {
+					time.Sleep(time.Millisecond)
+				}
+				c.add() // so that partitions are to change hands before they are merged
 				c.waitSafe()
 				left := nodes[2].contents(t)
 				require.Len(t, left, len(read))
