@@ -17,7 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/membership/membertest"
 	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/listeners"
 )
 
 var seeds = flag.Int("seeds", 2, "how many random runs of each kind")
@@ -328,5 +330,34 @@ func TestAScanDuringMovesGivesEachKeyOnce(t *testing.T) {
 		slices.Sort(keys)
 		slices.Sort(seen)
 		assert.Equal(t, keys, seen)
+	})
+}
+
+func TestExpiredComesOnTimeDuringALongMove(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		const keys = 1000
+		n := c.running()[0]
+		require.NoError(t, n.PutAll(t.Context(), "ballast", n.fill(t, keys, 1, Write{}), slices.Repeat([][]byte{make([]byte, 30_000)}, keys), Write{}))
+		for i := range keys {
+			n.put(t, "key"+strconv.Itoa(i), "v", Write{TTL: time.Duration(1+i) * time.Millisecond})
+		}
+		var heard, latest atomic.Int64
+		_, err := n.hub.Listen(t.Context(), listeners.Query{Map: testMap, Kinds: listeners.AllKinds}, nil, func(_ context.Context, e listeners.Event) error {
+			heard.Add(1)
+			latest.Store(max(latest.Load(), time.Now().UnixNano()-e.Expires))
+			return nil
+		})
+		require.NoError(t, err)
+		for from := range 3 {
+			for to := range 3 {
+				c.Network.Delay(membertest.IP(from), membertest.IP(to), 2*time.Millisecond)
+			}
+		}
+		c.add()
+		c.waitSafe()
+		require.Less(t, heard.Load(), int64(keys), "the entries expired throughout the move")
+		time.Sleep(time.Second)
+		assert.EqualValues(t, keys, heard.Load())
+		assert.Less(t, time.Duration(latest.Load()), 50*time.Millisecond)
 	})
 }

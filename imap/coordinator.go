@@ -152,7 +152,7 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte
 	}
 	c.streams.keep(table.Members)
 	c.inbox.keep(table.Members)
-	c.hub.Route(primaries)
+	c.hub.Route(uint64(table.Epoch), primaries)
 	c.wakeMover.raise()
 	c.wakeEvictor.raise()
 	c.emptied.add(emptied)

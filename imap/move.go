@@ -199,4 +199,5 @@ func (r *replica) handOver() {
 	r.post(heir, messageHandOver, b)
 	r.stepDown(partition.Follower)
 	r.leader, r.tie = heir.id, tie
+	r.journal.HandOver(uint64(r.epoch), heir.id)
 }

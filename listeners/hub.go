@@ -57,6 +57,7 @@ func New(cfg Config) *Hub {
 		j.budget, j.wall = h.budget, cfg.Wall
 		j.wake = func(name string) { sessions.wake(name, p) }
 		j.led = func() { sessions.wakeEveryMap(p) }
+		j.handedOver = func(to heir) { h.announce(uint8(p), to) }
 	}
 
 	run := h.server.run
@@ -67,6 +68,7 @@ func New(cfg Config) *Hub {
 			sessions.offer(r.From, openPoll{p, r.Responder}, run)
 		}
 	})
+	cfg.Transport.Handle(methodHeir, h.client.routes.receive)
 	cfg.Transport.OnLink(func(id base.MemberID, up bool) {
 		if !up {
 			sessions.disconnect(id)
@@ -88,19 +90,6 @@ func (h *Hub) Close() {
 
 // Journal returns a partition's journal.
 func (h *Hub) Journal(p int) *Journal { return &h.server.journals[p] }
-
-// routes says where subscriptions poll.
-type routes struct {
-	primaries [partitions]base.MemberID
-	changed   chan struct{} // closed when there are newer routes
-}
-
-// Route tells the hub each partition's primary, or 0 where there is none.
-func (h *Hub) Route(primaries [partitions]base.MemberID) {
-	if h.client.routes.Load().primaries != primaries {
-		close(h.client.routes.Swap(&routes{primaries, make(chan struct{})}).changed)
-	}
-}
 
 // Stats is cheap.
 func (h *Hub) Stats() Stats {
@@ -139,7 +128,7 @@ type client struct {
 	transport *transport.Transport
 	log       *slog.Logger
 	life      context.Context // ends at Close
-	routes    atomic.Pointer[routes]
+	routes    router
 
 	lastID       atomic.Uint64
 	open         atomic.Int64

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/filbertgrid/filbert/internal/base"
 )
 
 // A larger note is not worth keeping a buffer for in every partition.
@@ -21,6 +23,8 @@ type Journal struct {
 	wall   func() time.Time
 	wake   func(name string) // that map has something new to read; never called under mu
 	led    func()            // every map may have
+
+	handedOver func(to heir)
 
 	inUse   atomic.Bool // there is a stream
 	waiting atomic.Bool // pending is not empty
@@ -115,6 +119,10 @@ func (j *Journal) Lead() {
 
 // Follow ends Lead. A new journal follows.
 func (j *Journal) Follow() { j.setLeading(false) }
+
+// HandOver sends the subscribers to the member that is to lead next, ahead of
+// the table that follows the one with this epoch.
+func (j *Journal) HandOver(table uint64, to base.MemberID) { j.handedOver(heir{table, to}) }
 
 // Reset empties the journal, which then follows.
 func (j *Journal) Reset() {

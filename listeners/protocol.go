@@ -5,7 +5,10 @@ import (
 	"github.com/filbertgrid/filbert/internal/wire"
 )
 
-const methodPoll = transport.ListenerMethods
+const (
+	methodPoll = transport.ListenerMethods + iota
+	methodHeir // one way: a partition, and its heir
+)
 
 // A partition's number is a byte on the wire, and every byte names one. The
 // compiler holds the map to this count where it calls Route.

@@ -112,6 +112,17 @@ func (t *sessionTable) hasConsumer(member base.MemberID, q *Query) bool {
 	})
 }
 
+// members names those that subscribe here.
+func (t *sessionTable) members() map[base.MemberID]bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	ids := map[base.MemberID]bool{}
+	for key := range t.byKey {
+		ids[key.member] = true
+	}
+	return ids
+}
+
 // maps names those that somebody subscribes to.
 func (t *sessionTable) maps() map[string]bool {
 	t.mu.RLock()
