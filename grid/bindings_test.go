@@ -1,6 +1,7 @@
 package grid_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -10,6 +11,32 @@ import (
 	"github.com/filbertgrid/filbert/grid"
 	"github.com/filbertgrid/filbert/grid/gridtest"
 )
+
+func delayEveryLink(c *gridtest.Cluster, d time.Duration) {
+	for from := range c.Len() {
+		for to := range c.Len() {
+			c.Delay(from, to, d)
+		}
+	}
+}
+
+func TestAPutThatGivesUpLeavesAnotherLocksEntry(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		bindSeat(t, c.Node(0), "7", time.Hour)
+		delayEveryLink(c, 10*time.Millisecond)
+		node := c.Node((c.Leader() + 1) % 3)
+		for patience := 5 * time.Millisecond; patience < 150*time.Millisecond; patience += 10 * time.Millisecond {
+			lease := mustLock(t, node, "other")
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			require.Error(t, node.Map("seats").PutTTL(ctx, "7", "bob", time.Minute, grid.Releases(lease)))
+			cancel()
+			time.Sleep(time.Second)
+			value, err := node.Map("seats").Get(t.Context(), "7")
+			require.NoError(t, err, "after %v", patience)
+			require.Equal(t, "alice", value)
+		}
+	})
+}
 
 func TestOneFenceOfALockIsReleasedByOneEntry(t *testing.T) {
 	for _, second := range []string{"7", "8"} {

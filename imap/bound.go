@@ -56,11 +56,11 @@ func (e *Engine) PutBound(ctx context.Context, name string, writes []BoundWrite)
 }
 
 // RemoveBound removes the entries of these fences and of lower ones, and bars
-// their late writes. The error is a *KeysError.
+// their late writes. It leaves a plain entry, and one of another lock. The error is a *KeysError.
 func (e *Engine) RemoveBound(ctx context.Context, name string, bound []Bound) error {
 	return e.writeAll(ctx, len(bound), func(i int) outgoing {
 		q := keyed(opRemoveBound, name, bound[i].Key)
-		q.rank.Fence = bound[i].Fence
+		q.rank.Fence, q.lock = bound[i].Fence, bound[i].Lock
 		return q
 	})
 }
@@ -94,9 +94,10 @@ func (r *replica) putBound(a *access, q *incoming, old *store.Record, out *resul
 	r.write(a, old, &next)
 }
 
-func (r *replica) removeBound(a *access, fence base.Fence, old *store.Record) {
-	ended := store.Ended(fence)
-	if old.Kind == store.Plain || ended.Compare(old.Rank) <= 0 {
+func (r *replica) removeBound(a *access, q *incoming, old *store.Record) {
+	ended := store.Ended(q.rank.Fence)
+	another := old.Kind == store.Plain || old.Kind == store.Bound && string(old.Lock) != string(q.lock)
+	if another || ended.Compare(old.Rank) <= 0 {
 		return
 	}
 	if old.Due {

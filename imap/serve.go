@@ -85,7 +85,7 @@ func (r *replica) execute(a *access, q *incoming, from base.MemberID, out *resul
 	case opPutBound:
 		r.putBound(a, q, &old, out)
 	case opRemoveBound:
-		r.removeBound(a, q.rank.Fence, &old)
+		r.removeBound(a, q, &old)
 	default:
 		r.serveLoad(a, q, from, &old, out)
 	}

@@ -29,12 +29,6 @@ func (l *Layer) PutReleasing(ctx context.Context, name, key string, value []byte
 		return nil
 	}
 	change, _ := lease.Unlock(ctx) // it goes on by itself until it is committed
-	if errors.Is(err, base.ErrConflict) || errors.Is(err, base.ErrLocked) {
-		// An entry that made the put fail goes with the lock only if it is the lock's own.
-		if _, notOurs := l.valueOf(ctx, entry); notOurs != nil {
-			return err
-		}
-	}
 	l.Show(ctx, change)
 	return err
 }
