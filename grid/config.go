@@ -25,7 +25,8 @@ type Config struct {
 	Advertise string
 	// Join lists members as host:port. A name may resolve to many, an element
 	// may be a comma-separated list, and the same list suits every member.
-	// Without it the member is a grid of one and takes no peers.
+	// Without it the member is a grid of one and takes no peers. One that has
+	// only blank elements, as from an unset variable, is refused.
 	Join []string
 	// Expect is how many members must meet to form a new grid: by default 3,
 	// or over half of Join if that is more.
@@ -66,11 +67,11 @@ func (c Config) LogValue() slog.Value {
 
 // completed returns c with its input tidied and its defaults filled in.
 func (c Config) completed() (Config, error) {
-	blankSecret := c.Secret != "" && strings.TrimSpace(c.Secret) == ""
-	for _, text := range []*string{&c.Addr, &c.Advertise, &c.Name, &c.Secret} {
+	givenSecret, givenJoin := c.Secret != "", len(c.Join) > 0
+	for _, text := range []*string{&c.Addr, &c.Advertise, &c.Name} {
 		*text = strings.TrimSpace(*text)
 	}
-	c.Join = splitList(c.Join)
+	c.Secret, c.Join = base.TrimSecret(c.Secret), splitList(c.Join)
 	if len(c.Join) > 0 {
 		c.Addr = cmp.Or(c.Addr, "127.0.0.1")
 		c.Expect = cmp.Or(c.Expect, max(defaultExpect, len(c.Join)/2+1))
@@ -87,12 +88,15 @@ func (c Config) completed() (Config, error) {
 		}
 	}
 	refuse(c.Advertise != "" && c.Addr == "", "Advertise", "it is set, but no port is open; set Addr too")
-	refuse(len(c.Join) == 0 && c.Expect > 1, "Expect",
+	// Instances that each took this for a grid of one would all grant the same locks.
+	refuse(givenJoin && len(c.Join) == 0, "Join",
+		"it is given, but blank, as from a variable that is not set; list the members, or leave it out for a grid of one")
+	refuse(!givenJoin && c.Expect > 1, "Expect",
 		"%d members can never meet without Join; list their addresses there", c.Expect)
 	refuse(c.Expect < 0 || len(c.Join) > 0 && c.Expect == 1, "Expect",
 		"%d is too few; set 2 or more, or leave Join empty for a grid of one", c.Expect)
 	refuse(len(c.Name) > base.MaxNameBytes, "Name", "it has %d bytes; use %d or fewer", len(c.Name), base.MaxNameBytes)
-	refuse(blankSecret || c.Secret != "" && len(c.Secret) < transport.MinSecretBytes, "Secret",
+	refuse(givenSecret && len(c.Secret) < transport.MinSecretBytes, "Secret",
 		"it is too short; use %d random bytes or more, as from `openssl rand -base64 32`", transport.MinSecretBytes)
 	refuse(c.SessionTTL < minSessionTTL, "SessionTTL",
 		"%v would not outlast an election; use %v or more, as in 10*time.Second", c.SessionTTL, minSessionTTL)

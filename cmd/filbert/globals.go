@@ -13,6 +13,7 @@ import (
 
 	"github.com/filbertgrid/filbert/cmd/filbert/internal/display"
 	"github.com/filbertgrid/filbert/internal/admin"
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/transport"
 )
 
@@ -34,7 +35,7 @@ func (g *globals) Validate() error {
 	return nil
 }
 
-// secret leaves out the space around the Secret, as grid.Config does.
+// secret leaves out what is around the Secret, as grid.Config does.
 func (g *globals) secret() (string, error) {
 	secret, source := os.Getenv("FILBERT_SECRET"), "$FILBERT_SECRET"
 	if g.SecretFile != "" {
@@ -51,7 +52,7 @@ func (g *globals) secret() (string, error) {
 	} else if secret == "" {
 		return "", nil
 	}
-	if secret = strings.TrimSpace(secret); len(secret) < transport.MinSecretBytes {
+	if secret = base.TrimSecret(secret); len(secret) < transport.MinSecretBytes {
 		return "", fmt.Errorf("the Secret in %s is too short; use %d random bytes or more, as from `openssl rand -base64 32`",
 			source, transport.MinSecretBytes)
 	}

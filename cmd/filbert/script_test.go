@@ -107,7 +107,9 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command("filbert", args[1:]...)
 	command.Dir, command.Stdout, command.Stderr = ts.MkAbs("."), out, out
 	for _, name := range []string{"PATH", "GORACE", "GOCOVERDIR", "FILBERT_ADDR", "FILBERT_SECRET", "FILBERT_JOIN"} {
-		command.Env = append(command.Env, name+"="+ts.Getenv(name))
+		if value := ts.Getenv(name); value != "" {
+			command.Env = append(command.Env, name+"="+value)
+		}
 	}
 	ts.Check(command.Start())
 	started, _ := ts.Value("processes").(processes)

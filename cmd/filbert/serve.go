@@ -20,7 +20,7 @@ import (
 )
 
 type serveCmd struct {
-	Join       []string      `placeholder:"HOST:PORT" help:"The members' addresses, or a name that resolves to them. Without it, a grid of one."`
+	Join       joinList      `placeholder:"HOST:PORT,..." help:"The members' addresses, or a name that resolves to them. Without it, a grid of one."`
 	Advertise  string        `placeholder:"HOST:PORT" help:"The address that peers dial, where it differs from --addr."`
 	Expect     int           `placeholder:"N" help:"How many members must meet to form a new grid. Default: 3, or over half of --join."`
 	DataDir    string        `placeholder:"DIR" help:"Keep locks, holds and counters on disk here."`
@@ -30,6 +30,14 @@ type serveCmd struct {
 	HTTP       string        `placeholder:"HOST:PORT" help:"Serve /livez, /readyz and /metrics here."`
 	Grace      time.Duration `default:"25s" help:"How long the hand-over at a stop may take."`
 	LogLevel   slog.Level    `default:"info" help:"debug, info, warn or error."`
+}
+
+// joinList keeps each --join as it was given, so that Start can refuse a blank one.
+type joinList []string
+
+func (l *joinList) UnmarshalText(text []byte) error {
+	*l = append(*l, string(text))
+	return nil
 }
 
 func (serveCmd) Help() string {

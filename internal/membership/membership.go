@@ -82,6 +82,7 @@ func (m *Membership) Start() error {
 	m.transport.Serve()
 	m.refresh()
 	m.running.Go(m.keepViewFresh)
+	m.running.Go(m.warnUntilJoined)
 	for _, s := range m.seeds {
 		m.running.Go(func() { m.watchSeed(s) })
 	}
@@ -211,6 +212,20 @@ func (m *Membership) look(now time.Time) *View {
 		view.Founders = m.own.Founding
 	}
 	return view
+}
+
+// warnUntilJoined logs why this member still waits: soon, and then every minute.
+func (m *Membership) warnUntilJoined() {
+	for pause := 5 * time.Second; !m.View().Joined; pause = time.Minute {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if view := m.View(); !view.Joined {
+			m.cfg.Logger.Warn("filbert: this member has not joined a grid", "cause", view.Waiting)
+		}
+	}
 }
 
 func (m *Membership) logMembers(members []Member) {
