@@ -15,7 +15,7 @@ type Status struct {
 	// is none, or in a grid of one with no port.
 	Leader string
 	// Safe means that nothing is moving, every partition has its copies and
-	// every voter is live: the grid is ready to lose a member.
+	// every voter is live. A Safe grid of three or more can lose any one member.
 	Safe bool
 	// Problems says in plain words why it is not Safe.
 	Problems []string

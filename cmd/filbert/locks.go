@@ -95,6 +95,9 @@ func (c unlockCmd) Run(ctx context.Context, g *globals, client *admin.Client) er
 	if lock.Holders == 0 {
 		return exitError{exitNo, fmt.Errorf("lock %q is not held", c.Lock)}
 	}
+	if lock.Holders == 1 && c.Fence != 0 && c.Fence != lock.Fence {
+		return exitError{exitNo, fmt.Errorf("lock %q is held under fence %d, not %d", c.Lock, lock.Fence, c.Fence)}
+	}
 	// By fence, so that whoever takes the lock while the operator thinks keeps it.
 	grant := admin.Grant{Lock: c.Lock, Fence: cmp.Or(c.Fence, lock.Fence)}
 	if err := c.confirm(fmt.Sprintf(unlockPlan, lockTable(lock), grant.Fence)); err != nil {

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -83,13 +84,14 @@ func run(args []string) error {
 		kong.DefaultEnvars("FILBERT"),
 		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 		kong.TypeMapper(reflect.TypeFor[admin.Text](), kong.MapperFunc(exactString)),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		return exitError{exitUsage, fmt.Errorf("%w\nSee `filbert --help`, or `filbert COMMAND --help`", err)}
+		return usageError(err, args)
 	}
 	command.BindTo(context.Background(), (*context.Context)(nil))
 	if err := command.BindToProvider(line.client); err != nil {

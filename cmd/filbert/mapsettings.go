@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/filbertgrid/filbert/grid"
 )
@@ -22,7 +21,10 @@ func (m *mapSettings) UnmarshalText(text []byte) error {
 		if strings.TrimSpace(oneMap) == "" {
 			continue
 		}
-		name, settings, _ := strings.Cut(oneMap, ",")
+		name, settings, found := strings.Cut(oneMap, ",")
+		if !found {
+			return fmt.Errorf("%q needs a map's name and then its settings, as in sessions,ttl=30m", oneMap)
+		}
 		name = strings.TrimSpace(name)
 		config := (*m)[name]
 		for setting := range strings.SplitSeq(settings, ",") {
@@ -39,9 +41,9 @@ func (m *mapSettings) UnmarshalText(text []byte) error {
 func applySetting(config *grid.MapConfig, key, value string) (err error) {
 	switch key {
 	case "ttl":
-		config.TTL, err = time.ParseDuration(value)
+		config.TTL, err = parseDuration(value)
 	case "max-idle":
-		config.MaxIdle, err = time.ParseDuration(value)
+		config.MaxIdle, err = parseDuration(value)
 	case "max-entries":
 		config.MaxEntries, err = strconv.Atoi(value)
 	case "min-members":

@@ -13,14 +13,14 @@ import (
 type recoverCmd struct{ consent }
 
 func (recoverCmd) Help() string {
-	return "Starts a new CP group from the most advanced copy among the members that are left. " +
+	return "Restarts locks, holds and counters from the most advanced copy among the members that are left. " +
 		"First make sure that the missing members are dead, and not merely cut off."
 }
 
 const recoveryPlan = `Locks, holds and counters are down: %s.
 The members that are left: %s.
 
-This starts a new CP group among them, from the most advanced copy that they have.
+This restarts them from the most advanced copy that these members have.
   - The latest grants, holds and counter changes may be lost.
   - If the missing members are only cut off, both sides will grant the same locks.`
 

@@ -19,7 +19,7 @@ type statusCmd struct {
 }
 
 func (statusCmd) Help() string {
-	return "Exits with 0 if the grid is safe, which means ready to lose a member, and with 3 if it is not."
+	return "Exits with 0 if the grid is safe, and with 3 if it is not. A safe grid of three or more can lose any one member."
 }
 
 type statusJSON struct {
@@ -82,6 +82,9 @@ func (s statusJSON) String() string {
 		rows = append(rows, row)
 	}
 	text := fmt.Sprintf("%s %s: %s.\n\n%v", grid, verdict, plural(len(s.Members), "member"), rows)
+	if s.Safe && len(s.Members) < 3 {
+		text += "\nNothing is under way, but it takes three members to go on after any one's crash.\n"
+	}
 	for _, p := range s.Problems {
 		text += fmt.Sprintf("\n! %s\n  %s\n", p.What, p.Do)
 	}
