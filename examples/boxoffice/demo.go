@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -18,7 +20,10 @@ import (
 
 // This file stands in for an orchestrator and a load balancer. A real service needs none of it.
 
-const instances = 3
+const (
+	instances    = 3
+	maxBodyBytes = 64 << 10
+)
 
 func runDemo(ctx context.Context, httpAddr, database string, holdTime time.Duration) error {
 	listener, err := net.Listen("tcp", httpAddr)
@@ -99,11 +104,21 @@ func freeAddresses(n int) ([]string, error) {
 }
 
 // RoundTrip sends a request to any instance, and again to the next if that one
-// has died. The page's requests have no body, and all are safe to repeat.
+// has died. All requests are safe to repeat.
 func (f *fleet) RoundTrip(r *http.Request) (response *http.Response, err error) {
+	var body []byte
+	if r.Body != nil {
+		defer r.Body.Close()
+		if body, err = io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBodyBytes)); err != nil {
+			return nil, err
+		}
+	}
 	first := rand.N(instances)
 	for i := range instances {
 		attempt := r.Clone(r.Context())
+		if r.Body != nil {
+			attempt.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		attempt.URL.Scheme, attempt.URL.Host = "http", f.web[(first+i)%instances]
 		if response, err = f.transport.RoundTrip(attempt); err == nil {
 			break

@@ -21,7 +21,11 @@ import (
 func main() {
 	httpAddr := flag.String("http", "127.0.0.1:8080", "address of the web page")
 	gridAddr := flag.String("grid", "", "run one instance, with this address for the grid")
-	join := flag.String("join", "", "with -grid: the instances' grid addresses, separated by commas")
+	var join []string
+	flag.Func("join", "with -grid: the instances' grid addresses, separated by commas", func(list string) error {
+		join = append(join, list)
+		return nil
+	})
 	database := flag.String("db", "boxoffice.db", "a SQLite file, or a postgres:// URL")
 	holdTime := flag.Duration("hold", 2*time.Minute, "how long picked seats are held")
 	flag.Parse()
@@ -32,7 +36,7 @@ func main() {
 	if *gridAddr == "" {
 		err = runDemo(ctx, *httpAddr, *database, *holdTime)
 	} else {
-		cfg := grid.Config{Addr: *gridAddr, Join: []string{*join}, Secret: os.Getenv("FILBERT_SECRET")}
+		cfg := grid.Config{Addr: *gridAddr, Join: join, Secret: os.Getenv("FILBERT_SECRET")}
 		err = runInstance(ctx, *httpAddr, cfg, *database, *holdTime)
 	}
 	if err != nil {
