@@ -54,7 +54,7 @@ func TestC5AfterEveryMemberRestartsALockIsFreeAndItsFenceHigher(t *testing.T) {
 func TestC5AVoterThatComesBackEmptyVotesAgainByItself(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
 		for i := range 6 {
-			count, err := c.Node((i + 1) % 3).Counter("restarts").Add(t.Context(), 1)
+			count, err := c.Node((i+1)%3).Counter("restarts").Add(t.Context(), 1)
 			require.NoError(t, err)
 			require.EqualValues(t, i+1, count)
 			c.Restart(i % 3)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,6 +35,8 @@ type serveCmd struct {
 
 // joinList keeps each --join as it was given, so that Start can refuse a blank one.
 type joinList []string
+
+var _ encoding.TextUnmarshaler = (*joinList)(nil)
 
 func (l *joinList) UnmarshalText(text []byte) error {
 	*l = append(*l, string(text))
