@@ -27,6 +27,8 @@ type note struct {
 
 	// Orphan is the end of its log, while its replica hears from no leader.
 	Orphan *position `json:"orphan,omitempty"`
+	// Reached is its term meanwhile.
+	Reached uint64 `json:"reached,omitempty"`
 	// Voters are the committed ones if it leads, and the last known while nobody does.
 	Voters []seat `json:"voters,omitempty"`
 	// Lost are those of Voters whose members are certainly gone.

@@ -48,6 +48,16 @@ func (c census) mostAdvanced() peer {
 
 func (c census) orphans() census { return c.where(func(p peer) bool { return p.Orphan != nil }) }
 
+// latestTerm is the highest that any orphan has reached, voter or not. A leader
+// steps down for a learner's later term but does not adopt it, so it would be
+// deposed once for every term that it is behind.
+func (c census) latestTerm() (term uint64) {
+	for _, p := range c {
+		term = max(term, p.Reached)
+	}
+	return term
+}
+
 // shouldCampaign reports whether self has the best log of a majority of orphans.
 // Unless that is unanimous, another voter may think the same of itself.
 func shouldCampaign(self peer, c census, voters []seat) (should, unanimous bool) {
@@ -57,7 +67,7 @@ func shouldCampaign(self peer, c census, voters []seat) (should, unanimous bool)
 }
 
 // orphaned returns the end of the log if the replica has no leader. deadTerm is
-// a term whose leader has certainly crashed.
+// a term whose leader is certainly one no more.
 func (r *replica) orphaned(deadTerm uint64, now time.Time) *position {
 	state, limit := r.raft.State(), silenceLimit
 	if _, leader := r.raft.LeaderWithID(); leader == "" && state == raft.Candidate {
@@ -97,7 +107,7 @@ func (r *replica) campaignIfBest(self peer, c census, now time.Time) (waiting bo
 	}
 	if !now.Before(r.candidacy.notBefore) && (unanimous || now.After(r.candidacy.hesitates)) {
 		r.candidacy = candidacy{notBefore: now.Add(ballotTime + rand.N(ballotTime))}
-		r.endpoint.Campaign()
+		r.endpoint.Campaign(c.in(self.Group).latestTerm())
 	}
 	return true
 }

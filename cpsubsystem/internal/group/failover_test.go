@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/filbertgrid/filbert/cpsubsystem/internal/group/store"
 	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/wire"
 )
@@ -128,6 +129,29 @@ func TestTheLeaderCrashesWhileItDismissesAVoter(t *testing.T) {
 			c.write(2 * time.Second)
 		})
 	}
+}
+
+func TestANewVoterWithAHighTermCostsOneElection(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		group := c.leader().board.situation.Load().self.Lineage
+
+		// As a former voter that stood in vain, behind a split, many times.
+		dir := c.t.TempDir()
+		d, _, err := store.OpenDir(dir, "", func(*store.Copy) error { return nil })
+		require.NoError(c.t, err)
+		stale := store.NewCopy(store.Identity{Lineage: group, Seat: newSeat()})
+		require.NoError(c.t, stale.SetUint64([]byte("CurrentTerm"), 1000))
+		require.NoError(c.t, d.Keep(stale))
+		d.Close()
+
+		_, followers, _ := c.roles()
+		stop := c.keepWriting(time.Second)
+		c.addWith(dir)
+		time.Sleep(time.Second)
+		require.NoError(c.t, c.stop(followers[0]))
+		c.settle()
+		stop()
+	})
 }
 
 func TestSlowLinksAndASilentFollowerCauseNoElection(t *testing.T) {

@@ -129,15 +129,24 @@ func (s *steward) self() peer {
 		}
 		return p
 	}
-	var deadTerm uint64
-	if last := s.tenure.lastLeader; s.cfg.Members.Gone(last.id) {
-		deadTerm = last.Leads
+	if p.Orphan = r.orphaned(s.deadTerm(), time.Now()); p.Orphan != nil {
+		p.Reached = r.raft.CurrentTerm()
 	}
-	p.Orphan = r.orphaned(deadTerm, time.Now())
 	if o := r.office; o != nil && o.lead != nil {
 		p.Leads, p.Voters, p.Learners, p.Cleared, p.Released = o.term, o.voters, o.learners, o.cleared, o.released
 	}
 	return p
+}
+
+// deadTerm is the last leader's term if it has crashed or has been deposed, else 0.
+func (s *steward) deadTerm() uint64 {
+	last := s.tenure.lastLeader
+	latest, _ := s.others.at(last.Seat)
+	deposed := latest.Orphan != nil && last.id != s.view.Self.ID // the view lags behind this member's own note
+	if deposed || s.cfg.Members.Gone(last.id) {
+		return last.Leads
+	}
+	return 0
 }
 
 func (s *steward) look() (peer, census) {

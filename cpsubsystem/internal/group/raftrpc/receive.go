@@ -64,7 +64,7 @@ func (e *Endpoint) deliver(body []byte, caller transport.Responder) error {
 		return nil
 	}
 	if to.kind == kindTimeoutNow {
-		e.Campaign()
+		e.Campaign(0)
 		return nil
 	}
 	return e.enqueue(caller, rpc)
@@ -105,15 +105,17 @@ func (e *Endpoint) respond() {
 	}
 }
 
-// Campaign has this copy stand for election at once, as if its leader had
-// handed over to it. That skips the pre-vote, so the caller must know that a
-// majority has lost its leader.
-func (e *Endpoint) Campaign() {
+// Campaign has this copy stand for election at once, in a term above after, as if
+// its leader had handed over to it. That skips the pre-vote, so the caller must
+// know that a majority has lost its leader.
+func (e *Endpoint) Campaign(after uint64) {
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
-	if r := e.raft.Load(); r.State() == raft.Candidate {
-		// A candidate would wait out its timer first, even one that lost to the
-		// present leader. A heartbeat from nobody, of a later term, makes it a follower.
-		_ = e.enqueue(transport.Responder{}, raft.RPC{Command: &raft.AppendEntriesRequest{RPCHeader: header, Term: r.CurrentTerm() + 1}})
+	r := e.raft.Load()
+	if term := r.CurrentTerm(); after > term || r.State() == raft.Candidate {
+		// A heartbeat from nobody raises the term. It also makes a follower of a
+		// candidate, which would first wait out its timer, even after it has lost.
+		heartbeat := &raft.AppendEntriesRequest{RPCHeader: header, Term: max(term+1, after)}
+		_ = e.enqueue(transport.Responder{}, raft.RPC{Command: heartbeat})
 	}
 	_ = e.enqueue(transport.Responder{}, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}})
 }
