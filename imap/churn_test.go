@@ -361,3 +361,26 @@ func TestExpiredComesOnTimeDuringALongMove(t *testing.T) {
 		assert.Less(t, time.Duration(latest.Load()), 50*time.Millisecond)
 	})
 }
+
+func TestACallerThatIsTheBackupWaitsForOneRoundTrip(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		const hop = 10 * time.Millisecond
+		primary, backup := c.holders("k")
+		c.Network.Delay(primary.host.IP, backup.host.IP, hop)
+		c.Network.Delay(backup.host.IP, primary.host.IP, hop)
+		start := time.Now()
+		backup.put(t, "k", "v", Write{})
+		assert.Equal(t, 2*hop, time.Since(start))
+		assert.EqualValues(t, 1, backup.Stats().BackupEntries)
+
+		// Its answer counts only if its copy took the change.
+		time.Sleep(2 * hop)
+		r := backup.replicas[partition.Of("k")]
+		r.mu.Lock()
+		r.drop()
+		r.mu.Unlock()
+		_, err := backup.Put(t.Context(), testMap, "k", nil, Write{})
+		require.ErrorIs(t, err, base.ErrUnknownOutcome)
+		c.waitSafe()
+	})
+}

@@ -46,7 +46,7 @@ func New(cfg Config) (*Engine, error) {
 			m.stores.ByUse[name] = policy.MaxIdle
 		}
 	}
-	e := &Engine{member: m, replicas: new(replicas), router: &router{member: m}}
+	e := &Engine{member: m, replicas: new(replicas)}
 	m.ctx, e.stop = context.WithCancel(context.Background())
 	e.hub = listeners.New(listeners.Config{Transport: t, Logger: cfg.Logger, Wall: cfg.Wall, Replicate: e.replicas.replicateNote})
 	for p := range e.replicas {
@@ -54,6 +54,7 @@ func New(cfg Config) (*Engine, error) {
 		e.replicas[p].wake.Store(store.Never)
 	}
 	e.coordinator = newCoordinator(m, e.replicas, e.hub)
+	e.router = &router{member: m, inbox: e.coordinator.inbox}
 
 	t.Handle(methodCall, e.replicas.serve)
 	t.Handle(methodBatch, e.coordinator.inbox.receive)

@@ -72,9 +72,10 @@ type inbox struct {
 
 // sender remembers a stream's latest batch, which comes again if its answer was lost.
 type sender struct {
-	mu     sync.Mutex
-	number uint64
-	answer []byte
+	mu      sync.Mutex
+	number  uint64
+	refused []uint64 // ties
+	answer  []byte
 }
 
 func (ib *inbox) sender(id base.MemberID) *sender {
@@ -99,10 +100,10 @@ func (ib *inbox) receive(call transport.Request) {
 	defer s.mu.Unlock()
 	if number := in.Fixed(); number > s.number {
 		s.number = number
-		refused := ib.apply(call.From, &in)
+		s.refused = ib.apply(call.From, &in)
 		// A backup takes every change. Its primaries stop growing it once it is well past its limit.
 		s.answer = wire.AppendBool(s.answer[:0], ib.stores.Bytes.Load()-ib.MaxBytes > ib.MaxBytes/8)
-		for _, tie := range refused {
+		for _, tie := range s.refused {
 			s.answer = wire.AppendFixed(s.answer, tie)
 		}
 	}

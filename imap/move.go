@@ -34,6 +34,7 @@ type follower struct {
 	stream *stream
 	phase  phase
 	acked  uint64
+	latest *batch // that has a message to it; valid while that is unanswered
 	cursor *store.Cursor
 	// refusedAt is set once it has refused a message.
 	refusedAt time.Time

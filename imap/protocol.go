@@ -134,6 +134,9 @@ const (
 	statusTooFew
 	statusFailed  // the value is an error
 	statusUnknown // the change was made, but the backup never confirmed it
+	// statusIfApplied goes to a caller that is the backup. It is statusOK if that
+	// applied the batch that the deadline numbers, under the tie in the renewal.
+	statusIfApplied
 	// After these the call had no effect, and is to be sent again.
 	statusMoved // the number is the member to try, if it is not zero
 	statusBusy
@@ -158,6 +161,9 @@ func (a *result) show(r *store.Record) {
 }
 
 func (a *result) fail(err error) { a.status, a.value = statusFailed, base.AppendError(nil, err) }
+
+// resultHeadBytes is room for the head of a result that names no lock.
+const resultHeadBytes = 48
 
 func (a *result) appendHead(b []byte) []byte {
 	b = wire.AppendFixed(wire.AppendFixed(append(b, byte(a.status)), uint64(a.version)), uint64(a.deadline))

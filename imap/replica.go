@@ -44,22 +44,27 @@ func (rs *replicas) count(matches func(*replica) bool) (n int) {
 // replica is this member's copy of one partition, if it has one. Its methods
 // expect mu to be held, unless they say that they take it.
 type replica struct {
+	// What every call writes comes first, to share a cache line or two.
+	mu        sync.Mutex
+	seq       uint64       // counts the branch's changes
+	committed uint64       // every follower has the changes up to here
+	clock     base.Version // the highest version seen
+	waiters   []waiter     // in order of seq
+	heldBytes int
+	touched   [8]uint64 // by a hash of the key: the latest change to it
+	counts    counts
+
 	*member
 	number  byte
 	journal *listeners.Journal
-	wake    atomic.Int64 // no entry of a primary is due before this
+	store   *store.Store
+	wake    atomic.Int64 // no entry of a primary is due before this; read without mu
 
-	mu       sync.Mutex
-	store    *store.Store
 	role     partition.Role
 	branch   partition.Epoch
-	seq      uint64       // counts the branch's changes
-	clock    base.Version // the highest version seen
 	epoch    partition.Epoch
 	reported partition.Epoch // the latest epoch to be planned from this copy's state
 	want     partition.Pair
-	counts   counts
-	scratch  []byte
 
 	// A follower's.
 	leader  base.MemberID
@@ -67,14 +72,10 @@ type replica struct {
 	partial bool
 
 	// A primary's.
-	followers []*follower
-	committed uint64     // every follower has the changes up to here
-	touched   [64]uint64 // by a hash of the key: the latest change to it
-	waiters   []waiter   // in order of seq
-	heldBytes int
-	stalled   stall
 	pausing   bool // it is about to hand over
 	disowned  bool // a follower has refused it, so another may be primary
+	followers []*follower
+	stalled   stall
 }
 
 // waiter is an answer that is held back until the followers have what it rests on.
@@ -131,7 +132,7 @@ func (r *replica) change(a *access, kind listeners.Kind, old, next *store.Record
 	}
 }
 
-func keySlot(key []byte) uint64 { return xxhash.Sum64(key) >> 58 }
+func keySlot(key []byte) uint64 { return xxhash.Sum64(key) >> 61 }
 
 // announce records the event of the current change, and returns its note.
 func (r *replica) announce(a *access, kind listeners.Kind, old, next *store.Record) []byte {
@@ -240,11 +241,11 @@ func (r *replica) release(w *waiter, confirmed bool) {
 	r.heldBytes -= len(w.result.value)
 	switch {
 	case confirmed:
-		r.reply(w.to, &w.result)
+		reply(w.to, &w.result)
 	case w.wrote:
-		r.reply(w.to, &result{status: statusUnknown})
+		reply(w.to, &result{status: statusUnknown})
 	default:
-		r.reply(w.to, &result{status: statusBusy})
+		reply(w.to, &result{status: statusBusy})
 	}
 }
 
@@ -255,7 +256,7 @@ func (r *replica) abandonWaiters() {
 	r.waiters = nil
 }
 
-func (r *replica) reply(to transport.Responder, a *result) {
-	r.scratch = a.appendHead(r.scratch[:0])
-	to.Reply(r.scratch, a.value)
+func reply(to transport.Responder, a *result) {
+	var head [resultHeadBytes]byte
+	to.Reply(a.appendHead(head[:0]), a.value)
 }

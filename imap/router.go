@@ -22,7 +22,8 @@ const (
 // router takes requests to their primaries.
 type router struct {
 	*member
-	idle sync.Pool // of *call
+	inbox *inbox
+	idle  sync.Pool // of *call
 }
 
 // call is one request on its way. Between send and the signal on done, its
@@ -33,6 +34,8 @@ type call struct {
 	head, value []byte
 	done        *transport.Wakeup
 	flying      bool
+	to          base.MemberID
+	inbox       *inbox
 
 	result result
 	err    error
@@ -42,7 +45,9 @@ type call struct {
 func (c *call) Complete(answer []byte, err error) {
 	if c.err = err; err == nil {
 		c.err = c.result.read(answer)
-		c.result.detach()
+		if c.result.detach(); c.result.status == statusIfApplied {
+			c.inbox.confirm(c.to, &c.result)
+		}
 	}
 	c.done.Signal()
 }
@@ -96,7 +101,7 @@ func (rt *router) primary(p byte) base.MemberID {
 func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 	c, _ := rt.idle.Get().(*call)
 	if c == nil {
-		c = &call{done: rt.Transport.NewWakeup()}
+		c = &call{done: rt.Transport.NewWakeup(), inbox: rt.inbox}
 	}
 	if c.err = checkLimits(q); c.err == nil && ctx.Err() != nil {
 		c.err = gaveUp(false, "the call's context had already ended", ctx.Err())
@@ -110,6 +115,7 @@ func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 
 func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
 	err := transport.ErrNotSent
+	c.to = to
 	if peer := rt.Transport.Peer(to); to != 0 && rt.ctx.Err() == nil && peer.Room(ctx) == nil {
 		err = peer.Go(methodCall, c, c.head, c.value)
 	}

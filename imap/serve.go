@@ -32,11 +32,13 @@ func (rs *replicas) serve(call transport.Request) {
 			r.commit()
 		}
 		if r.committed < r.seq && (w.seq != before || q.op.wholePartition() || r.committed < r.touched[keySlot(q.key)]) {
-			r.hold(&w)
+			if !r.answerEarly(call.From, q.op, &w) {
+				r.hold(&w)
+			}
 			return
 		}
 	}
-	r.reply(w.to, &w.result)
+	reply(w.to, &w.result)
 }
 
 func (r *replica) admit(a *access, q *incoming, from transport.Responder, refusal *result) bool {

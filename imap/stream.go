@@ -51,7 +51,14 @@ func (ss *streams) to(id base.MemberID) *stream {
 func (ss *streams) keep(members []base.MemberID) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	all := slices.DeleteFunc(slices.Clone(ss.list()), func(s *stream) bool { return !slices.Contains(members, s.to) })
+	var all []*stream
+	for _, s := range ss.list() {
+		if slices.Contains(members, s.to) {
+			all = append(all, s)
+		} else {
+			s.abandon()
+		}
+	}
 	ss.all.Store(&all)
 }
 
@@ -93,7 +100,8 @@ type stream struct {
 type batch struct {
 	data     []byte
 	receipts []receipt
-	numbered bool // it has been sent, and must stay as it is
+	answers  []earlyAnswer
+	number   uint64 // set when it is first sent, after which it must stay as it is
 }
 
 // receipt says whom to tell when a message has been answered.
@@ -104,12 +112,20 @@ type receipt struct {
 	seq      uint64
 }
 
+func (s *stream) abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.queue {
+		b.sendAnswers()
+	}
+}
+
 func (s *stream) congested() bool { return s.backlog.Load() > maxBacklog }
 
 // open locks the stream and returns the bytes to append messages to, until close.
 func (s *stream) open() []byte {
 	s.mu.Lock()
-	if n := len(s.queue); n == 0 || s.queue[n-1].numbered || len(s.queue[n-1].data) > batchBytes {
+	if n := len(s.queue); n == 0 || s.queue[n-1].number != 0 || len(s.queue[n-1].data) > batchBytes {
 		b := s.spare
 		if s.spare = nil; b == nil {
 			b = &batch{data: make([]byte, batchHeadBytes, 1024)}
@@ -123,7 +139,7 @@ func (s *stream) close(data []byte, r receipt) {
 	b := s.queue[len(s.queue)-1]
 	s.backlog.Add(int64(len(data) - len(b.data)))
 	if b.data = data; r.replica != nil {
-		b.receipts = append(b.receipts, r)
+		b.receipts, r.follower.latest = append(b.receipts, r), b
 	}
 	if !s.flying && !s.sendable.Load() {
 		s.sendable.Store(true)
@@ -145,12 +161,13 @@ func (s *stream) flush() {
 		return
 	}
 	b := s.queue[0]
-	if !b.numbered {
-		b.numbered = true
-		binary.LittleEndian.PutUint64(b.data, s.batches.Add(1))
+	if b.number == 0 {
+		b.number = s.batches.Add(1)
+		binary.LittleEndian.PutUint64(b.data, b.number)
 	}
 	s.flying = s.peer.Go(methodBatch, s, b.data) == nil
 	s.sendable.Store(!s.flying)
+	b.sendAnswers()
 }
 
 // Complete implements transport.Completion. The answer says whether the member
@@ -182,7 +199,7 @@ func (s *stream) Complete(answer []byte, err error) {
 	}
 	if cap(b.data) <= 4*batchBytes {
 		clear(b.receipts)
-		*b = batch{data: b.data[:batchHeadBytes], receipts: b.receipts[:0]}
+		*b = batch{data: b.data[:batchHeadBytes], receipts: b.receipts[:0], answers: b.answers}
 		s.mu.Lock()
 		s.spare = b
 		s.mu.Unlock()

@@ -268,8 +268,10 @@ func TestLosingTwoMembersAtOnceIsAGap(t *testing.T) {
 		absent := &recorder{}
 		absent.join(t, c.Node(3), "absent")
 		settle()
+		c.Split([]int{0, 1, 2}, []int{3, 4}) // or the backups could be restored between the crashes
 		c.Crash(3)
 		c.Crash(4)
+		c.Heal()
 		c.WaitSafe()
 		assert.True(t, slices.ContainsFunc(listener.take(), isGap))
 		assert.True(t, slices.ContainsFunc(group.take(), isGap))
