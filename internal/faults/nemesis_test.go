@@ -62,6 +62,12 @@ var faults = []fault{
 	{"crash of two", history.Lossy, hasFive, func(r *run, slots []int) { r.crashAndRestart(slots[:2]) }},
 	{"crash of a majority", history.Lossy, onDisk, func(r *run, slots []int) { r.crashAndRestart(slots[:len(slots)/2+1]) }},
 	{"crash of all", history.Lossy, onDisk, (*run).crashAndRestart},
+	{"crash of all during a split", history.Lossy, func(r *run) bool { return canFilter(r) && onDisk(r) }, func(r *run, slots []int) {
+		r.splitUnevenly(slots)
+		r.last()
+		r.crashAndRestart(slots)
+		r.last()
+	}},
 	{"shutdown of all", history.Lossy, onDisk, func(r *run, slots []int) {
 		var stopping sync.WaitGroup
 		for _, slot := range slots {
@@ -92,6 +98,11 @@ var faults = []fault{
 	{"uneven split", history.Splitting, canFilter, func(r *run, slots []int) {
 		r.splitUnevenly(slots)
 		r.last()
+	}},
+	{"long split", history.Splitting, func(r *run) bool { return canFilter(r) && r.faults > 1 }, func(r *run, slots []int) {
+		r.splitUnevenly(slots)
+		r.last()
+		r.wait(35*time.Second, 40*time.Second) // past the age of ordinary tombstones
 	}},
 	{"one-way split", history.Splitting, canFilter, func(r *run, slots []int) {
 		from, to := slots[:1], slots[1:2+r.rand.IntN(len(slots)-1)]

@@ -118,7 +118,11 @@ func (r *run) admit(slot int) {
 	for _, w := range r.workloads {
 		if w.subscribe != nil {
 			c := r.newClient(w)
-			r.subscribing.Go(func() { w.subscribe(c, m) })
+			m.rounds.Add(1)
+			r.subscribing.Go(func() {
+				defer m.rounds.Done()
+				w.subscribe(c, m)
+			})
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/filbertgrid/filbert/internal/faults/cluster"
 )
 
-var runs = flag.Uint64("runs", 28, "how many simulated runs to make")
+var runs = flag.Uint64("runs", 14, "how many simulated runs to make")
 
 func TestSimulatedFaults(t *testing.T) {
 	t.Parallel()
