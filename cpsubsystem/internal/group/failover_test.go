@@ -131,6 +131,26 @@ func TestTheLeaderCrashesWhileItDismissesAVoter(t *testing.T) {
 	}
 }
 
+func TestTheLeaderCrashesWhileItPromotesALearner(t *testing.T) {
+	for crashAfter := time.Duration(0); crashAfter < 900*time.Millisecond; crashAfter += 45 * time.Millisecond {
+		inCluster(t, 4, false, func(c *cluster) {
+			// The learner hears first, and one voter long after the other.
+			leader, followers, _ := c.roles()
+			c.Network.Delay(leader.IP, followers[0].IP, 20*time.Millisecond)
+			c.Network.Delay(leader.IP, followers[1].IP, 100*time.Millisecond)
+			leader.Membership.MarkLeaving()
+			for start := time.Now(); time.Since(start) < crashAfter; time.Sleep(10 * time.Millisecond) {
+				require.NoError(c.t, leader.State().Lead.Propose(make([]byte, 8)))
+			}
+			for _, m := range followers {
+				c.Network.Reset(leader.IP, m.IP)
+			}
+			c.crash(leader)
+			c.write(2 * time.Second)
+		})
+	}
+}
+
 func TestANewVoterWithAHighTermCostsOneElection(t *testing.T) {
 	inCluster(t, 3, false, func(c *cluster) {
 		group := c.leader().board.situation.Load().self.Lineage

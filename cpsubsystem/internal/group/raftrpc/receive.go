@@ -63,11 +63,21 @@ func (e *Endpoint) deliver(body []byte, caller transport.Responder) error {
 		caller.Reply(answer{term: e.raft.Load().CurrentTerm(), yes: true}.append(nil))
 		return nil
 	}
+	if vote, ok := rpc.Command.(*raft.RequestVoteRequest); ok && e.isBehind(vote) {
+		// Raft refuses a candidate that it does not know as a voter, unless it has no ID.
+		// One with a later log may have been promoted since, and be the only one who can win.
+		vote.ID = nil
+	}
 	if to.kind == kindTimeoutNow {
 		e.Campaign(0)
 		return nil
 	}
 	return e.enqueue(caller, rpc)
+}
+
+func (e *Endpoint) isBehind(candidate *raft.RequestVoteRequest) bool {
+	term, index := e.copy.Last()
+	return cmp.Or(cmp.Compare(term, candidate.LastLogTerm), cmp.Compare(index, candidate.LastLogIndex)) < 0
 }
 
 func (e *Endpoint) enqueue(caller transport.Responder, rpc raft.RPC) error {
