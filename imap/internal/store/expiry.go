@@ -80,11 +80,10 @@ func (s *Store) LeastUsed(name []byte, r *Record) (turn uint64) {
 
 // Wake is a time before which no entry is due.
 func (s *Store) Wake() int64 {
-	wake := int64(Never)
-	for _, m := range s.maps {
-		wake = min(wake, m.entries.nextWake(), s.nextIdle(m))
+	if len(s.agenda) == 0 {
+		return Never
 	}
-	return wake
+	return s.agenda[0].wake
 }
 
 // Due yields the entries that are due, with their map's name. The caller applies
@@ -92,11 +91,11 @@ func (s *Store) Wake() int64 {
 func (s *Store) Due(now, retry int64) iter.Seq2[[]byte, *Record] {
 	return func(yield func([]byte, *Record) bool) {
 		var r Record
-		for _, m := range s.maps {
-			for s.nextDue(m, now, retry, &r) {
-				if !yield(m.name, &r) {
-					return
-				}
+		for s.Wake() <= now {
+			m := s.agenda[0]
+			due := s.nextDue(m, now, retry, &r)
+			if s.reschedule(m); due && !yield(m.name, &r) {
+				return
 			}
 		}
 	}

@@ -30,6 +30,7 @@ type Store struct {
 	config    *Config
 	memory    memory
 	maps      map[string]*mapPart
+	agenda    agenda
 	recent    *mapPart
 	totals    Totals
 	idleSince int64
@@ -42,6 +43,7 @@ type mapPart struct {
 	maxIdle                     time.Duration
 	cleared                     base.Version // zero if it has no Cleared record
 	clearedAt                   int64
+	appointment
 }
 
 // New returns an empty store. Once it is used, only Reset frees all its memory.
@@ -129,6 +131,7 @@ func (s *Store) Apply(name []byte, r *Record, now int64) {
 		m.claims.discard(hash, r.Key)
 	}
 	s.account(m, before)
+	s.reschedule(m)
 }
 
 func (s *Store) putEntry(m *mapPart, hash uint32, r *Record, now int64) {

@@ -262,3 +262,25 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestExpiryLooksOnlyAtTheMapsThatAreDue(t *testing.T) {
+	const count = 1000
+	s := New(&Config{})
+	for i := range int64(count) {
+		s.Apply([]byte(strconv.FormatInt(i, 10)), &Record{Kind: Plain, Deadline: 1 + i*7%count}, 0)
+	}
+	for now := int64(1); now <= count; now++ {
+		require.Equal(t, now, s.Wake())
+		all := s.maps
+		s.maps = nil // so that a walk over the maps finds nothing
+		var names [][]byte
+		for name := range s.Due(now, Never) {
+			names = append(names, name)
+			break
+		}
+		require.Len(t, names, 1)
+		s.maps = all
+		s.Apply(names[0], &Record{Kind: Tombstone}, now)
+	}
+	require.Empty(t, s.agenda)
+}
