@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -211,4 +212,39 @@ func TestAFailedLoadLetsTheNextOneStart(t *testing.T) {
 			assert.Less(t, time.Since(start), time.Second, "failure %d", i)
 		}
 	})
+}
+
+func TestABatchThatMeetsAFailoverIsSentAgainTogether(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		nodes := c.running()
+		keys := nodes[0].fill(t, batchWindow, 1, Write{})
+		c.slow(3)
+		c.crash(nodes[1])
+		start := time.Now()
+		entries, err := nodes[0].GetAll(t.Context(), testMap, keys)
+		require.NoError(t, err)
+		assert.Len(t, entries, len(keys))
+		assert.Less(t, time.Since(start), 100*time.Millisecond)
+	})
+}
+
+func TestAGridOfOneIsSafeAtOnce(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		start := time.Now()
+		c.crash(c.running()[0])
+		c.waitSafe()
+		assert.Less(t, time.Since(start), 200*time.Millisecond)
+	})
+}
+
+func TestAMemberWithOtherLimitsIsWarnedOfOnce(t *testing.T) {
+	var log bytes.Buffer
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		c.configure = append(c.configure, withPolicy(MapConfig{TTL: time.Minute}))
+		c.add()
+		c.waitSafe()
+	}, func(cfg *Config) { cfg.Logger = logger })
+	assert.Equal(t, 1, strings.Count(log.String(), "\n"))
+	assert.Contains(t, log.String(), "Config.Maps differs")
 }

@@ -2,8 +2,11 @@ package imap
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/filbertgrid/filbert/internal/membership"
 	"github.com/filbertgrid/filbert/internal/transport"
@@ -40,4 +43,14 @@ type MapConfig struct {
 	TTL, MaxIdle           time.Duration
 	MaxEntries, MinMembers int
 	Add                    AddFunc
+}
+
+// digest is the same for members whose maps have the same limits.
+func digest(policies map[string]MapConfig) (sum uint64) {
+	for name, p := range policies {
+		if p.TTL != 0 || p.MaxIdle != 0 || p.MaxEntries != 0 || p.MinMembers != 0 {
+			sum += xxhash.Sum64String(fmt.Sprintf("%q %d %d %d %d", name, p.TTL, p.MaxIdle, p.MaxEntries, p.MinMembers))
+		}
+	}
+	return sum
 }

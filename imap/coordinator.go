@@ -111,7 +111,7 @@ func (c *coordinator) report(_ context.Context, _ base.MemberID, question []byte
 	if err := errors.Join(in.End(), c.current(epoch)); err != nil {
 		return nil, err
 	}
-	answer := partition.Report{Member: c.self, Leaving: c.leaving}
+	answer := partition.Report{Member: c.self, Leaving: c.leaving, Policies: digest(c.Maps)}
 	c.replicas.each(func(r *replica) {
 		answer.Clock = max(answer.Clock, r.clock)
 		if holding := r.report(epoch); holding.Role != partition.None {

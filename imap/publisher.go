@@ -139,6 +139,7 @@ func (c *coordinator) publish(view *membership.View, side []base.MemberID, highe
 
 func (c *coordinator) plan(epoch partition.Epoch, reports []partition.Report) *partition.Table {
 	table, now := partition.Plan(epoch, reports, c.table.Load()), c.now()
+	c.warnOfOtherPolicies(reports)
 	table.First, table.Missing = true, map[base.MemberID]int64{}
 	for _, report := range reports {
 		table.First = table.First && len(report.Known) == 0
@@ -149,6 +150,19 @@ func (c *coordinator) plan(epoch partition.Epoch, reports []partition.Report) *p
 		}
 	}
 	return table
+}
+
+// warnOfOtherPolicies does not refuse such a member, since a deploy that changes Maps has both kinds.
+func (c *coordinator) warnOfOtherPolicies(reports []partition.Report) {
+	previous, view := c.table.Load(), c.Members.View()
+	for _, report := range reports {
+		known := previous != nil && slices.Contains(previous.Members, report.Member)
+		i := slices.Index(idsOf(view.Members), report.Member)
+		if !known && i >= 0 && report.Policies != reports[0].Policies {
+			c.Logger.Warn("filbert: a member's Config.Maps differs from this one's; each applies its own to the keys that it owns",
+				"member", view.Members[i].Addr)
+		}
+	}
 }
 
 // askAll puts one question to several members at once.

@@ -41,6 +41,7 @@ func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
 		}
 		r.branch, r.partial, r.clock = table.Epoch, false, max(r.clock, table.Clock)
 		r.stepUp(now)
+		r.progressed.Store(true)
 	case placement.Primary == r.self:
 		r.dismiss(func(f *follower) bool { return !slices.Contains(placement.Followers, f.id) })
 		r.disowned = slices.ContainsFunc(r.followers, func(f *follower) bool { return f.phase >= sealed && !f.refusedAt.IsZero() })

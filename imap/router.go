@@ -26,20 +26,32 @@ type router struct {
 	idle  sync.Pool // of *call
 }
 
-// call is one request on its way. Between send and the signal on done, its
-// outcome belongs to whoever completes it.
+// call is one request on its way.
 type call struct {
 	op          op
 	partition   byte
 	head, value []byte
-	done        *transport.Wakeup
-	flying      bool
 	to          base.MemberID
+	done        *transport.Wakeup
 	inbox       *inbox
 
+	state      callState
+	redirected bool  // since its last pause
+	inDoubt    bool  // an earlier attempt may have taken effect
+	failure    error // why it was given up
+
+	// While it is flying, these belong to whoever completes it.
 	result result
 	err    error
 }
+
+type callState uint8
+
+const (
+	flying  callState = iota
+	bounced           // it is to be sent again
+	finished
+)
 
 // Complete implements transport.Completion.
 func (c *call) Complete(answer []byte, err error) {
@@ -58,8 +70,9 @@ func keyed(o op, name, key string) outgoing {
 
 // do sends q until it has a final answer. Its errors do not name the key.
 func (rt *router) do(ctx context.Context, q *outgoing) (result, error) {
-	var waitingSince time.Time
-	return rt.finish(ctx, rt.begin(ctx, q), &waitingSince)
+	c := rt.begin(ctx, q)
+	rt.finish(ctx, []*call{c}, time.Time{})
+	return rt.outcome(c)
 }
 
 // each does n requests, window of them at a time, until handle returns false.
@@ -72,15 +85,11 @@ func (rt *router) each(ctx context.Context, n, window int, build func(i int) out
 			q := build(i)
 			calls = append(calls, rt.begin(ctx, &q))
 		}
+		// Once patience has run out, the later windows do not wait again.
+		waitingSince = rt.finish(ctx, calls, waitingSince)
 		for i, c := range calls {
-			waited := waitingSince
-			a, err := rt.finish(ctx, c, &waitingSince)
-			if !handle(first+i, a, err) {
+			if a, err := rt.outcome(c); !handle(first+i, a, err) {
 				return
-			}
-			// Keys that find no primary share one patience, which a wait that paid off renews.
-			if err == nil && (waited.IsZero() || time.Since(waited) < base.Patience) {
-				waitingSince = time.Time{}
 			}
 		}
 	}
@@ -103,56 +112,98 @@ func (rt *router) begin(ctx context.Context, q *outgoing) *call {
 	if c == nil {
 		c = &call{done: rt.Transport.NewWakeup(), inbox: rt.inbox}
 	}
-	if c.err = checkLimits(q); c.err == nil && ctx.Err() != nil {
-		c.err = gaveUp(false, "the call's context had already ended", ctx.Err())
-	}
-	if c.flying = false; c.err == nil {
+	switch err := checkLimits(q); {
+	case err != nil:
+		c.giveUp(err)
+	case ctx.Err() != nil:
+		c.giveUp(gaveUp(false, "the call's context had already ended", ctx.Err()))
+	default:
 		c.op, c.partition, c.head, c.value = q.op, q.partition, q.appendHead(c.head[:0]), q.value
+		c.redirected, c.inDoubt = false, false
 		rt.send(ctx, c, rt.primary(c.partition))
 	}
 	return c
 }
 
-func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
-	err := transport.ErrNotSent
-	c.to = to
-	if peer := rt.Transport.Peer(to); to != 0 && rt.ctx.Err() == nil && peer.Room(ctx) == nil {
-		err = peer.Go(methodCall, c, c.head, c.value)
+func (c *call) giveUp(failure error) { c.state, c.failure = finished, failure }
+
+// outcome ends a finished call. One that was given up may yet be completed, so it is not used again.
+func (rt *router) outcome(c *call) (result, error) {
+	if c.failure != nil {
+		return result{}, c.failure
 	}
-	if c.flying = err == nil; !c.flying {
-		c.err = err
+	a, err := c.result, c.err
+	c.value, c.result = nil, result{}
+	rt.idle.Put(c)
+	return a, err
+}
+
+func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
+	c.to, c.state = to, flying
+	peer := rt.Transport.Peer(to)
+	if to == 0 || rt.ctx.Err() != nil || peer.Room(ctx) != nil || peer.Go(methodCall, c, c.head, c.value) != nil {
+		c.state, c.err = bounced, transport.ErrNotSent
 	}
 }
 
-// finish waits for the call's answer, and sends it again while that is safe.
-func (rt *router) finish(ctx context.Context, c *call, waitingSince *time.Time) (result, error) {
-	inDoubt, redirected := false, false
-	for backoff := firstBackoff; ; {
-		if c.flying && !c.done.Wait(ctx) {
-			return result{}, gaveUp(c.op.writes(), "its primary had not answered", ctx.Err())
+// finish waits for the calls' answers, and sends them again, all together, while
+// that is safe. If it gives up, it returns since when it had been waiting.
+func (rt *router) finish(ctx context.Context, calls []*call, waitingSince time.Time) time.Time {
+	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		if rt.land(ctx, calls) {
+			return time.Time{}
 		}
-		a, err := c.result, c.err
-		unanswered := err == nil && a.status == statusUnknown || err != nil && errors.Is(err, transport.ErrNoAnswer)
-		switch {
-		case unanswered && !c.op.repeatable():
-			return result{}, gaveUp(true, "its primary or backup was lost before it answered", nil)
-		case unanswered:
-			inDoubt = c.op.writes()
-		case err == nil && a.status < statusMoved, err != nil && !errors.Is(err, transport.ErrNotSent):
-			c.value, c.result = nil, result{}
-			rt.idle.Put(c)
-			return a, err
-		case err == nil && a.status == statusMoved && a.number != 0 && !redirected:
-			// A partition changes hands a moment before the table says so.
-			redirected = true
-			rt.send(ctx, c, base.MemberID(a.number))
-			continue
+		err := rt.pause(ctx, backoff, &waitingSince)
+		for _, c := range calls {
+			switch {
+			case c.state == finished:
+			case err != nil:
+				c.giveUp(gaveUp(c.inDoubt, rt.obstacle(c), err))
+			default:
+				c.redirected = false
+				rt.send(ctx, c, rt.primary(c.partition))
+			}
 		}
-		if err := rt.pause(ctx, backoff, waitingSince); err != nil {
-			return result{}, gaveUp(inDoubt, rt.obstacle(c), err)
+		if err != nil {
+			return waitingSince
 		}
-		redirected, backoff = false, min(2*backoff, maxBackoff)
-		rt.send(ctx, c, rt.primary(c.partition))
+	}
+}
+
+// land waits until no call is flying, and reports whether all are finished.
+func (rt *router) land(ctx context.Context, calls []*call) (allFinished bool) {
+	for anyFlying := true; anyFlying; {
+		anyFlying, allFinished = false, true
+		for _, c := range calls {
+			if c.state == flying {
+				rt.await(ctx, c)
+			}
+			anyFlying, allFinished = anyFlying || c.state == flying, allFinished && c.state == finished
+		}
+	}
+	return allFinished
+}
+
+// await decides from a call's answer what becomes of it.
+func (rt *router) await(ctx context.Context, c *call) {
+	if !c.done.Wait(ctx) {
+		c.giveUp(gaveUp(c.op.writes(), "its primary had not answered", ctx.Err()))
+		return
+	}
+	status, answered := c.result.status, c.err == nil
+	switch lost := answered && status == statusUnknown || !answered && errors.Is(c.err, transport.ErrNoAnswer); {
+	case lost && !c.op.repeatable():
+		c.giveUp(gaveUp(true, "its primary or backup was lost before it answered", nil))
+	case lost:
+		c.state, c.inDoubt = bounced, c.op.writes()
+	case !answered || status < statusMoved:
+		c.state = finished
+	case status == statusMoved && c.result.number != 0 && !c.redirected:
+		// A partition changes hands a moment before the table says so.
+		c.redirected = true
+		rt.send(ctx, c, base.MemberID(c.result.number))
+	default:
+		c.state = bounced
 	}
 }
 

@@ -39,6 +39,7 @@ type Report struct {
 	Member   base.MemberID
 	Leaving  bool
 	Holdings []Holding
+	Policies uint64       // a digest of its configuration of maps
 	Clock    base.Version // the highest version that it has seen
 	// Known are the members of its last table and those missing from it, each with
 	// the time since when it is missing, or else the latest time. Empty if it has had no table.

@@ -40,7 +40,7 @@ func DecodeTable(b []byte) (*Table, error) {
 
 // Encode returns the report's wire form.
 func (r *Report) Encode() []byte {
-	b := wire.AppendFixed(wire.AppendFixed(nil, uint64(r.Member)), uint64(r.Clock))
+	b := wire.AppendFixed(wire.AppendFixed(wire.AppendFixed(nil, r.Policies), uint64(r.Member)), uint64(r.Clock))
 	b = wire.AppendUint(appendTimes(wire.AppendBool(b, r.Leaving), r.Known), uint64(len(r.Holdings)))
 	for _, h := range r.Holdings {
 		b = wire.AppendFixed(wire.AppendBool(append(b, h.Partition, byte(h.Role)), h.Partial), uint64(h.Branch))
@@ -52,7 +52,10 @@ func (r *Report) Encode() []byte {
 // DecodeReport reads what Report.Encode wrote.
 func DecodeReport(b []byte) (Report, error) {
 	in := wire.NewReader(b)
-	r := Report{Member: base.MemberID(in.Fixed()), Clock: base.Version(in.Fixed()), Leaving: in.Bool(), Known: readTimes(&in)}
+	r := Report{
+		Policies: in.Fixed(), Member: base.MemberID(in.Fixed()), Clock: base.Version(in.Fixed()),
+		Leaving: in.Bool(), Known: readTimes(&in),
+	}
 	for n := in.Count(); n > 0 && in.Err() == nil; n-- {
 		r.Holdings = append(r.Holdings, Holding{
 			Partition: in.Byte(), Role: Role(in.Byte()), Partial: in.Bool(), Branch: Epoch(in.Fixed()),

@@ -25,7 +25,7 @@ func FuzzTable(f *testing.F) {
 }
 
 func FuzzReport(f *testing.F) {
-	seed := Report{Member: 1, Leaving: true, Clock: 2, Known: map[base.MemberID]int64{3: 4}, Holdings: []Holding{
+	seed := Report{Policies: 10, Member: 1, Leaving: true, Clock: 2, Known: map[base.MemberID]int64{3: 4}, Holdings: []Holding{
 		{Partition: 5, Role: Follower, Branch: 6, Seq: 7, Partial: true, Records: 8, Ties: []uint64{9}},
 	}}
 	decoded, err := DecodeReport(seed.Encode())

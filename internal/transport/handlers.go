@@ -83,12 +83,6 @@ func (t *Transport) HandleSlow(m Method, h func(ctx context.Context, from base.M
 	})
 }
 
-// AfterReads registers a hook that runs on a link's reader when it has handled
-// all that it had read: the moment for a cumulative answer or a new batch.
-func (t *Transport) AfterReads(hook func(from base.MemberID)) {
-	t.afterReads = append(t.afterReads, hook)
-}
-
 // OnLink registers a hook, which must not block, for a call link that comes up
 // or breaks. After a break, one-way messages may have been lost.
 func (t *Transport) OnLink(hook func(id base.MemberID, up bool)) {
@@ -103,12 +97,6 @@ func (t *Transport) handle(m Method, r Request) {
 		h(r)
 	} else {
 		r.Fail(fmt.Errorf("filbert: this member knows no method %d", m))
-	}
-}
-
-func (t *Transport) finishReads(from base.MemberID) {
-	for _, hook := range t.afterReads {
-		hook(from)
 	}
 }
 

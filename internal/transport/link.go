@@ -256,7 +256,6 @@ func (l *link) handleFrames(frames *frameReader) (count int, open bool) {
 			l.dispatch(f)
 		}
 	}
-	l.t.finishReads(l.peer)
 	return count, true
 }
 

@@ -36,7 +36,6 @@ func (p *Peer) Go(m Method, done Completion, parts ...[]byte) error {
 		body := joinPooled(parts)
 		p.t.handle(m, Request{From: p.id, Body: *body, Responder: Responder{local: done}})
 		recycle(body)
-		p.t.finishReads(p.id)
 		p.t.turn.endIfIdle()
 		return nil
 	}

@@ -40,11 +40,10 @@ type Transport struct {
 	complaints complaints
 
 	// Registered before Serve, and only read after it.
-	handlers   [256]func(Request)
-	turn       turn
-	afterReads []func(base.MemberID)
-	onLink     []func(base.MemberID, bool)
-	onKnock    func(base.MemberID, netip.AddrPort)
+	handlers [256]func(Request)
+	turn     turn
+	onLink   []func(base.MemberID, bool)
+	onKnock  func(base.MemberID, netip.AddrPort)
 
 	links linkSet
 
