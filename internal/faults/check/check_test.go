@@ -39,9 +39,9 @@ func (s *story) fault(harm history.Harm) {
 	s.Windows = append(s.Windows, history.Window{Harm: harm, From: s.tick(), To: s.tick()})
 }
 
-func (s *story) grant(q history.Request, fence int64) *history.Call {
+func (s *story) grant(q history.Request, fence int64) {
 	s.round++
-	return s.call(q, history.Reply{Fence: fence})
+	s.call(q, history.Reply{Fence: fence})
 }
 
 func (s *story) event(e history.Event) {

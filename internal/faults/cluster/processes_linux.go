@@ -118,7 +118,9 @@ func (c *Processes) start(slot int, join []string) error {
 	if c.network != nil {
 		cmd = c.network.host(slot).command(self)
 	}
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+string(settings)), c.options.Log
+	// A data race must end the member at once, or kill -9 would hide it.
+	cmd.Env = append(os.Environ(), childVariable+"="+string(settings), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Stderr = c.options.Log
 	p, err := startProcess(cmd, c.options.Events)
 	if err != nil {
 		return err
