@@ -30,8 +30,6 @@ func (e *keyError) Unwrap() error { return e.err }
 type BoundError struct {
 	Map string
 	Bound
-	Value   []byte
-	Version base.Version
 }
 
 func (e *BoundError) Error() string {
@@ -102,7 +100,7 @@ func failure(a *result, err error) error {
 func keyFailure(name, key string, a *result, err error) error {
 	if err == nil && a.status == statusBound {
 		binding := Binding{Lock: string(a.lock), Fence: a.rank.Fence, Renewal: a.rank.Renewal}
-		return &BoundError{Map: name, Bound: Bound{key, binding}, Value: a.value, Version: a.version}
+		return &BoundError{Map: name, Bound: Bound{key, binding}}
 	}
 	if err = failure(a, err); err != nil {
 		return &keyError{name, key, err}

@@ -23,8 +23,8 @@ type Status struct {
 	Safe       bool
 	Reason     string // why not
 	Publisher  base.MemberID
+	Members    []base.MemberID // of the table
 	Partitions []PartitionStatus
-	Members    []MemberStatus
 	Maps       []MapStatus // by name
 }
 
@@ -32,14 +32,6 @@ type Status struct {
 type PartitionStatus struct {
 	Primary, Backup base.MemberID
 	Incoming        base.MemberID // a member that is to get a copy
-}
-
-// MemberStatus is one member's share, backups included.
-type MemberStatus struct {
-	ID                 base.MemberID
-	Primaries, Backups int
-	Entries, Bytes     int64
-	Skew               time.Duration // the furthest that its wall clock is from another's
 }
 
 // MapStatus is the size of one map, without its backups.
@@ -58,7 +50,6 @@ type Stats struct {
 	Tombstones                int64
 	Bytes, MaxBytes           int64
 	Primaries, Backups        int
-	ClockSkew                 time.Duration
 }
 
 // counts are one replica's part of Stats.
@@ -70,7 +61,7 @@ type counts struct {
 // Stats returns this member's counters.
 func (e *Engine) Stats() Stats {
 	m := e.member
-	s := Stats{LostPartitions: e.coordinator.lost.Load(), Bytes: m.stores.Bytes.Load(), MaxBytes: m.MaxBytes, ClockSkew: m.Members.Skew()}
+	s := Stats{LostPartitions: e.coordinator.lost.Load(), Bytes: m.stores.Bytes.Load(), MaxBytes: m.MaxBytes}
 	e.replicas.each(func(r *replica) {
 		c, totals := &r.counts, r.store.Totals()
 		s.Gets, s.Hits, s.Puts, s.Removes, s.Moves = s.Gets+c.gets, s.Hits+c.hits, s.Puts+c.puts, s.Removes+c.removes, s.Moves+c.moves
@@ -88,7 +79,6 @@ func (e *Engine) Stats() Stats {
 }
 
 type memberReport struct {
-	MemberStatus
 	Unsafe string
 	Maps   []mapReport
 }
@@ -100,11 +90,7 @@ type mapReport struct {
 }
 
 func (e *Engine) describe() memberReport {
-	s := e.Stats()
-	report := memberReport{
-		MemberStatus: MemberStatus{e.member.self, s.Primaries, s.Backups, s.Entries + s.BackupEntries, s.Bytes, s.ClockSkew},
-		Unsafe:       e.unsafe(),
-	}
+	report := memberReport{Unsafe: e.unsafe()}
 	sizes := mapSizes{}
 	e.replicas.each(func(r *replica) {
 		for name, totals := range r.store.Maps() {
@@ -155,7 +141,7 @@ func (e *Engine) Status(ctx context.Context) (Status, error) {
 		status.Reason = "this member has no partition table yet"
 		return status, nil
 	}
-	status.Publisher = table.Members[0]
+	status.Publisher, status.Members = table.Members[0], table.Members
 	for p, placement := range table.Placements {
 		status.Partitions[p] = PartitionStatus{Primary: placement.Primary, Backup: placement.Backup}
 		for _, id := range [...]base.MemberID{placement.Want.Backup, placement.Want.Primary} {
@@ -170,9 +156,9 @@ func (e *Engine) Status(ctx context.Context) (Status, error) {
 	sizes := mapSizes{}
 	for i, report := range reports {
 		if errs[i] != nil {
-			report = memberReport{MemberStatus: MemberStatus{ID: table.Members[i]}, Unsafe: "a member that holds partitions does not answer"}
+			report = memberReport{Unsafe: "a member that holds partitions does not answer"}
 		}
-		status.Members, status.Reason = append(status.Members, report.MemberStatus), cmp.Or(status.Reason, report.Unsafe)
+		status.Reason = cmp.Or(status.Reason, report.Unsafe)
 		for _, size := range report.Maps {
 			sizes.add(string(size.Name), size.Entries, size.Bytes)
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-
-	"github.com/filbertgrid/filbert/internal/base"
 )
 
 // Client is an operator's connection to one member. It may call only the
@@ -28,9 +26,6 @@ func DialClient(ctx context.Context, network Network, addr netip.AddrPort, grid,
 	t.spawn(t.watchLinks)
 	return &Client{l}, nil
 }
-
-// Member is the member that answered.
-func (c *Client) Member() base.MemberID { return c.link.peer }
 
 // Call waits for the member's answer.
 func (c *Client) Call(ctx context.Context, m Method, parts ...[]byte) ([]byte, error) {

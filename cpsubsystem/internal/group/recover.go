@@ -27,7 +27,6 @@ var errHasMajority = fmt.Errorf("%w: the locks have a majority of their voters, 
 // Recovery is what Recover did.
 type Recovery struct {
 	From    base.MemberID // the survivor whose copy was used; 0 if none had one
-	Index   uint64        // the last entry in that copy
 	Missing int           // voters of the old group that are gone
 	Warning string        // what may have been lost, in plain words
 }
@@ -128,7 +127,7 @@ func (s *situation) planRecovery() (source peer, recovery Recovery) {
 		recovery.Warning = "No survivor had a copy, so every lock, hold and counter is lost."
 		return survivors[0], recovery
 	}
-	recovery.From, recovery.Index = source.id, source.Orphan.Index
+	recovery.From = source.id
 	recovery.Warning = "Changes to locks, holds and counters that had not reached " + cmp.Or(source.addr, "this member") +
 		" are lost: those of the last moments, or more if it was cut off or had given up its vote. " +
 		"Every lease has ended. Check counters and confirmed holds against your database."

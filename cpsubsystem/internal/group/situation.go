@@ -73,7 +73,7 @@ func (s *situation) fitVoters() int { return len(s.census.present(s.voters).wher
 func (s *situation) wantedVoters() int { return votersFor(len(s.census.electable(s.self.Group))) }
 
 func (s *situation) status() Status {
-	status := Status{Group: ID(s.self.Group), Leader: s.leader.id, Term: s.leader.Leads, Seats: len(s.voters), Err: s.err}
+	status := Status{Leader: s.leader.id, Seats: len(s.voters), Err: s.err}
 	for _, p := range s.census.present(s.voters) {
 		status.Voters = append(status.Voters, p.id)
 	}

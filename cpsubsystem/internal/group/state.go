@@ -29,9 +29,7 @@ type State struct {
 
 // Status is the group as one member sees it.
 type Status struct {
-	Group  ID
-	Leader base.MemberID // 0 while there is none
-	Term   uint64
+	Leader base.MemberID   // 0 while there is none
 	Voters []base.MemberID // the live ones
 	Seats  int             // all voters, live or not
 	Safe   bool            // there is a leader, every voter is live, and no change is due

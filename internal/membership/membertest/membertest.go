@@ -20,7 +20,6 @@ import (
 type Cluster struct {
 	Network *memnet.Network
 	Expect  int // 3 at first
-	Secret  string
 	Logger  *slog.Logger
 	Members []*Member
 
@@ -68,7 +67,7 @@ func (c *Cluster) AddAt(ip netip.Addr) *Member {
 func (c *Cluster) AddJoining(ip netip.Addr, join ...transport.Address) *Member {
 	t, err := transport.New(transport.Config{
 		Network: c.Network.Host(ip), Listen: netip.AddrPortFrom(ip, transport.DefaultPort),
-		Secret: c.Secret, Alone: len(join) == 0, Logger: c.Logger,
+		Alone: len(join) == 0, Logger: c.Logger,
 	})
 	require.NoError(c.t, err)
 	m := &Member{IP: ip, Transport: t, cluster: c, Membership: membership.New(membership.Config{

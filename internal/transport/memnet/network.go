@@ -51,7 +51,7 @@ func (n *Network) SetName(name string, ips ...netip.Addr) {
 }
 
 // Block silences one direction. Packets are lost; what is written to a
-// connection arrives after Unblock, as TCP would resend it.
+// connection arrives after Heal, as TCP would resend it.
 func (n *Network) Block(from, to netip.Addr) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -70,14 +70,6 @@ func (n *Network) Split(sides ...[]netip.Addr) {
 			}
 		}
 	}
-}
-
-// Unblock opens one direction again.
-func (n *Network) Unblock(from, to netip.Addr) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.blocked, route{from, to})
-	n.resume()
 }
 
 // Heal ends every block, delay and loss of packets.
