@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -225,6 +226,18 @@ func TestABatchThatMeetsAFailoverIsSentAgainTogether(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, entries, len(keys))
 		assert.Less(t, time.Since(start), 100*time.Millisecond)
+	})
+}
+
+func TestABatchThatIsGettingThroughDoesNotGiveUp(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		primary, backup := c.holders("k")
+		c.Network.Delay(primary.host.IP, backup.host.IP, 500*time.Millisecond)
+		value := make([]byte, 1<<20)
+		count, start := 5*maxBacklog/len(value), time.Now()
+		err := primary.PutAll(t.Context(), testMap, slices.Repeat([]string{"k"}, count), slices.Repeat([][]byte{value}, count), Write{})
+		require.NoError(t, err)
+		assert.Greater(t, time.Since(start), 2*base.Patience)
 	})
 }
 

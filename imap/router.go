@@ -149,10 +149,15 @@ func (rt *router) send(ctx context.Context, c *call, to base.MemberID) {
 // finish waits for the calls' answers, and sends them again, all together, while
 // that is safe. If it gives up, it returns since when it had been waiting.
 func (rt *router) finish(ctx context.Context, calls []*call, waitingSince time.Time) time.Time {
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		if rt.land(ctx, calls) {
+	for backoff, resent := firstBackoff, 0; ; backoff = min(2*backoff, maxBackoff) {
+		left := rt.land(ctx, calls)
+		if left == 0 {
 			return time.Time{}
 		}
+		if left < resent {
+			waitingSince = time.Time{} // a wait that paid off renews the patience
+		}
+		resent = left
 		err := rt.pause(ctx, backoff, &waitingSince)
 		for _, c := range calls {
 			switch {
@@ -170,18 +175,20 @@ func (rt *router) finish(ctx context.Context, calls []*call, waitingSince time.T
 	}
 }
 
-// land waits until no call is flying, and reports whether all are finished.
-func (rt *router) land(ctx context.Context, calls []*call) (allFinished bool) {
+// land waits until no call is flying, and returns how many are to be sent again.
+func (rt *router) land(ctx context.Context, calls []*call) (left int) {
 	for anyFlying := true; anyFlying; {
-		anyFlying, allFinished = false, true
+		anyFlying, left = false, 0
 		for _, c := range calls {
 			if c.state == flying {
 				rt.await(ctx, c)
 			}
-			anyFlying, allFinished = anyFlying || c.state == flying, allFinished && c.state == finished
+			if anyFlying = anyFlying || c.state == flying; c.state == bounced {
+				left++
+			}
 		}
 	}
-	return allFinished
+	return left
 }
 
 // await decides from a call's answer what becomes of it.
