@@ -20,12 +20,16 @@ import (
 
 // This file stands in for an orchestrator and a load balancer. A real service needs none of it.
 
-const (
-	instances    = 3
-	maxBodyBytes = 64 << 10
-)
+const instances = 3
 
 func runDemo(ctx context.Context, httpAddr, database string, holdTime time.Duration) error {
+	ledger, err := openLedger(database)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(ledger.PingContext(ctx), ledger.Close()); err != nil {
+		return fmt.Errorf("opening the database: %w", err)
+	}
 	listener, err := net.Listen("tcp", httpAddr)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with -http", err)
@@ -65,7 +69,8 @@ func startFleet(ctx context.Context, database string, holdTime time.Duration) (*
 	f.web, f.grid = addrs[:instances], addrs[instances:]
 	for i := range instances {
 		process := exec.CommandContext(ctx, self, "-http", f.web[i], "-grid", f.grid[i],
-			"-join", strings.Join(f.grid, ","), "-db", database, "-hold", holdTime.String())
+			"-join", strings.Join(f.grid, ","), "-hold", holdTime.String())
+		process.Env = append(os.Environ(), "BOXOFFICE_DB="+database) // anyone can read arguments, and it may hold a password
 		process.Stderr = os.Stderr
 		process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
 		if err := process.Start(); err != nil {

@@ -71,7 +71,11 @@ func (h *hall) viewFor(user string) (v view, changed <-chan struct{}) {
 		case mine && entry.Value.Confirmed:
 			letters[i] = 'y'
 		case mine:
-			letters[i], v.LeftMs = 'm', time.Until(entry.Expires).Milliseconds()
+			letters[i] = 'm'
+			// A seat from the waitlist has a deadline of its own.
+			if left := max(time.Until(entry.Expires).Milliseconds(), 1); v.LeftMs == 0 || left < v.LeftMs {
+				v.LeftMs = left
+			}
 		case entry.Value.Confirmed:
 			letters[i] = 's'
 		default:

@@ -28,6 +28,9 @@ type sale struct {
 func openLedger(database string) (*ledger, error) {
 	driver, source, connections := "pgx", database, 8
 	if !strings.HasPrefix(database, "postgres://") && !strings.HasPrefix(database, "postgresql://") {
+		if strings.Contains(database, "://") {
+			return nil, errors.New("the database's URL must start with postgres://")
+		}
 		driver, connections = "sqlite", 1 // it has one writer at a time
 		source = "file:" + url.PathEscape(database) + "?_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)"
 	}

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -26,16 +27,24 @@ func main() {
 		join = append(join, list)
 		return nil
 	})
-	database := flag.String("db", "boxoffice.db", "a SQLite file, or a postgres:// URL")
+	database := flag.String("db", "", "a SQLite file, or a postgres:// URL; by default $BOXOFFICE_DB, or else boxoffice.db")
 	holdTime := flag.Duration("hold", 2*time.Minute, "how long picked seats are held")
 	flag.Parse()
+	*database = cmp.Or(*database, os.Getenv("BOXOFFICE_DB"), "boxoffice.db")
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var err error
-	if *gridAddr == "" {
+	switch {
+	case flag.NArg() > 0:
+		err = errors.New("it takes only flags; write a list without spaces, and see -help")
+	case *holdTime < time.Second:
+		err = errors.New("-hold must be 1s or more")
+	case *gridAddr == "" && join != nil:
+		err = errors.New("-join needs -grid, this instance's own address")
+	case *gridAddr == "":
 		err = runDemo(ctx, *httpAddr, *database, *holdTime)
-	} else {
+	default:
 		cfg := grid.Config{Addr: *gridAddr, Join: join, Secret: os.Getenv("FILBERT_SECRET")}
 		err = runInstance(ctx, *httpAddr, cfg, *database, *holdTime)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/filbertgrid/filbert/grid"
@@ -28,7 +29,7 @@ func openOffice(ctx context.Context, node *grid.Node, ledger *ledger, holdTime t
 	// Instances start together, and PostgreSQL does not let two create one table.
 	err := node.FencedLock("setup").Do(ctx, func(ctx context.Context, _ grid.Fence) error {
 		if err := ledger.create(ctx); err != nil {
-			return err
+			return fmt.Errorf("preparing the database: %w", err)
 		}
 		return o.restore(ctx)
 	})

@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +56,9 @@ func TestRequestsAreChecked(t *testing.T) {
 		{"/pick?seats=B1", "cross-site", http.StatusForbidden},
 		{"/pick?seats=Z9", "same-origin", http.StatusBadRequest},
 		{"/pick?seats=B1,B2,B3,B4,B5,B6,B7", "same-origin", http.StatusBadRequest},
+		{"/pick?seats=%zz", "same-origin", http.StatusBadRequest},
+		{"/pick?seat=B1", "same-origin", http.StatusBadRequest},
+		{"/pick?seats=", "same-origin", http.StatusOK},
 		{"/pay", "same-origin", http.StatusBadRequest},
 		{"/pay?seats=A1", "same-origin", http.StatusGone},
 	} {
@@ -63,4 +67,21 @@ func TestRequestsAreChecked(t *testing.T) {
 		handler.ServeHTTP(w, r)
 		assert.Equal(t, request.want, w.Code, request.path)
 	}
+}
+
+func TestAnOversizedFormIsRefused(t *testing.T) {
+	r := httptest.NewRequest(http.MethodPost, "/pick", strings.NewReader("seats=A1&more="+strings.Repeat("x", maxBodyBytes)))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	w := httptest.NewRecorder()
+	routes(t.Context(), officeOfOne(t), nil).ServeHTTP(w, r)
+	assert.Equal(t, http.StatusBadRequest, w.Code)
+}
+
+func TestTheCountdownIsThatOfTheFirstSeatToGo(t *testing.T) {
+	h := &hall{taken: map[string]grid.Event[grid.Claim]{
+		"A1": {Value: grid.Claim{Holder: "alice"}, Expires: time.Now().Add(time.Minute)},
+		"A2": {Value: grid.Claim{Holder: "alice"}, Expires: time.Now().Add(time.Hour)},
+	}}
+	v, _ := h.viewFor("alice")
+	assert.InDelta(t, 60_000, v.LeftMs, 10_000)
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	maxSeats        = 6
+	maxBodyBytes    = 64 << 10
 	redrawInterval  = 100 * time.Millisecond
 	userCookie      = "user"
 	maxCookieLength = 64
@@ -40,6 +41,9 @@ func routes(ctx context.Context, o *office, h *hall) http.Handler {
 	mux.HandleFunc("GET /ready", action(func(*http.Request, string, []string) error { return o.node.Healthy() }))
 	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { streamHall(ctx, w, r, o, h) })
 	mux.HandleFunc("POST /pick", action(func(r *http.Request, user string, seats []string) error {
+		if !r.Form.Has("seats") { // as in a form that cannot be read; an empty list gives the seats up
+			return errBadSeats
+		}
 		return o.pick(r.Context(), user, seats)
 	}))
 	mux.HandleFunc("POST /pay", action(func(r *http.Request, user string, seats []string) error {
@@ -51,7 +55,7 @@ func routes(ctx context.Context, o *office, h *hall) http.Handler {
 	mux.HandleFunc("POST /waitlist", action(func(r *http.Request, user string, _ []string) error {
 		return o.ledger.startWaiting(r.Context(), user)
 	}))
-	return http.NewCrossOriginProtection().Handler(mux)
+	return http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(mux, maxBodyBytes))
 }
 
 // userOf stands in for a login: a browser is whoever its random cookie says.
