@@ -26,6 +26,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(out, "members", "Live members that this one sees, itself included.", s.Members)
 	gauge(out, "clock_skew_seconds", "The largest difference from another member's wall clock.", s.ClockSkew.Seconds())
 	collectMaps(out, s.Map)
+	collectListeners(out, s.Listeners)
 	collectLocks(out, s.Locks)
 }
 
@@ -46,12 +47,19 @@ func collectMaps(out chan<- prometheus.Metric, s grid.MapStats) {
 	gauge(out, "map_limit_bytes", "MaxBytes.", s.MaxBytes)
 }
 
+func collectListeners(out chan<- prometheus.Metric, s grid.ListenerStats) {
+	counter(out, "listener_events_total", "Events delivered to this member's listeners and consumers.", s.Events)
+	counter(out, "listener_gaps_total", "Gaps delivered in place of events that were missed.", s.Gaps)
+	gauge(out, "listener_subscriptions", "Listeners and consumers on this member.", s.Subscriptions)
+	gauge(out, "listener_journal_bytes", "Events kept here for any member's subscriptions.", s.JournalBytes)
+}
+
 func collectLocks(out chan<- prometheus.Metric, s grid.LockStats) {
 	counter(out, "cp_commands_total", "Lock, hold and counter commands sent.", s.Commands)
 	counter(out, "cp_retries_total", "Commands sent again.", s.Retries)
 	counter(out, "cp_grants_total", "Acquires that succeeded.", s.Grants)
 	counter(out, "cp_refusals_total", "Acquires that found the lock taken.", s.Refusals)
-	counter(out, "cp_lost_leases_total", "Leases that ended before they were unlocked.", s.LostLeases)
+	counter(out, "cp_lost_leases_total", "Renewed leases that ended before they were unlocked.", s.LostLeases)
 	counter(out, "cp_batches_total", "Raft entries proposed as leader.", s.Batches)
 	gauge(out, "cp_leases", "Leases held through this member.", s.Leases)
 	gauge(out, "cp_waiters", "Acquires waiting through this member.", s.Waiting)

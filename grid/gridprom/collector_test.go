@@ -1,6 +1,7 @@
 package gridprom_test
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/require"
 
+	"github.com/filbertgrid/filbert/grid"
 	"github.com/filbertgrid/filbert/grid/gridprom"
 	"github.com/filbertgrid/filbert/grid/gridtest"
 )
@@ -48,5 +50,20 @@ filbert_map_puts_total 1
 filbert_ready `+ready+"\n"), "filbert_ready"))
 			require.NoError(t, node.Close())
 		}
+	})
+}
+
+func TestEveryFigureOfStatsHasASeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		figures := 0
+		for field := range reflect.TypeFor[grid.Stats]().Fields() {
+			if field.Type.Kind() == reflect.Struct {
+				figures += field.Type.NumField()
+			} else {
+				figures++
+			}
+		}
+		const ready = 1
+		require.Equal(t, figures+ready, testutil.CollectAndCount(gridprom.NewCollector(gridtest.New(t, 1).Node(0))))
 	})
 }
