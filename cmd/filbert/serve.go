@@ -51,6 +51,13 @@ func (serveCmd) Help() string {
 and the same with --addr 127.0.0.1:5702 and 127.0.0.1:5703. Off loopback, set a Secret.`
 }
 
+func (c serveCmd) Validate() error {
+	if c.Grace <= 0 {
+		return errors.New("--grace must be above zero, as in 25s: a stop without a hand-over counts as a crash")
+	}
+	return nil
+}
+
 func (c serveCmd) Run(ctx context.Context, g *globals) error {
 	ctx, stop := untilStopped(ctx)
 	defer stop()

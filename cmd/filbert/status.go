@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -20,6 +21,13 @@ type statusCmd struct {
 
 func (statusCmd) Help() string {
 	return "Exits with 0 if the grid is safe, and with 3 if it is not. A safe grid of three or more can lose any one member."
+}
+
+func (c statusCmd) Validate() error {
+	if c.Wait < 0 || c.Members < 0 {
+		return errors.New("--wait and --members cannot be negative")
+	}
+	return nil
 }
 
 type statusJSON struct {
