@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/transport"
@@ -107,7 +106,7 @@ func (c Config) completed() (Config, error) {
 // splitList accepts a list as it comes from a flag or a variable: split or
 // not, with spaces, blanks and repeats.
 func splitList(elements []string) []string {
-	list := strings.FieldsFunc(strings.Join(elements, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	list := base.SplitList(strings.Join(elements, ","))
 	slices.Sort(list)
 	return slices.Compact(list)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/filbertgrid/filbert/cmd/filbert/internal/display"
 	"github.com/filbertgrid/filbert/internal/admin"
@@ -75,7 +74,7 @@ func (g *globals) client() (*admin.Client, error) {
 		return nil, err
 	}
 	target := admin.Target{Network: transport.OS{}, Grid: strings.TrimSpace(g.Name), Secret: secret}
-	for _, text := range strings.FieldsFunc(g.Addr, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, text := range base.SplitList(g.Addr) {
 		address, err := transport.ParseAddress(text)
 		if err != nil {
 			return nil, exitError{exitUsage, fmt.Errorf("--addr: %w", err)}

@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/filbertgrid/filbert/internal/base"
 )
 
-const (
-	nearlyFull    = 0.9
-	worrisomeSkew = time.Second
-)
+const nearlyFull = 0.9
 
 // Problem is something that is wrong, and what to do about it.
 type Problem struct {
@@ -68,14 +67,14 @@ func memberProblems(m Member) (problems []Problem) {
 	}
 	v := m.Vitals
 	if v == nil {
-		note("did not answer in time.", "Check whether it is paused, overloaded or cut off. It is dropped after 5 s of silence.")
+		note("did not answer in time.", "Check whether it is paused, overloaded or cut off. It is dropped within 5 s of silence.")
 		return problems
 	}
 	if used := float64(v.Bytes) / float64(v.MaxBytes); used >= nearlyFull {
 		note(fmt.Sprintf("has used %.0f%% of its MaxBytes; at the limit, writes fail.", 100*used),
 			"Add members, raise MaxBytes, or give entries a TTL.")
 	}
-	if v.ClockSkew > worrisomeSkew {
+	if v.ClockSkew > base.WorrisomeSkew {
 		note(fmt.Sprintf("has a clock %v apart from another's, so entries may expire early or late.", v.ClockSkew.Round(time.Second/10)),
 			"Synchronise the machines' clocks.")
 	}

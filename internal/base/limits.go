@@ -17,6 +17,9 @@ const (
 // join, for an owner or for a leader.
 const Patience = 15 * time.Second
 
+// WorrisomeSkew is how far members' wall clocks may differ before operators are told.
+const WorrisomeSkew = time.Second
+
 // CheckName refuses a key or name past the limit. what says which it is.
 func CheckName(what, name string) error {
 	if len(name) > MaxNameBytes {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/transport"
 	"github.com/filbertgrid/filbert/internal/wire"
 )
 
 const (
 	skewInterval   = 10 * time.Second
-	worrisomeSkew  = time.Second
 	skewTimeToWait = time.Second
 )
 
@@ -45,10 +45,10 @@ func (m *Membership) measureSkew(ctx context.Context, c *contact) {
 	}
 	skew := time.Duration(max(before-theirs, theirs-after, 0))
 	m.mu.Lock()
-	known := c.clockSkew > worrisomeSkew
+	known := c.clockSkew > base.WorrisomeSkew
 	c.clockSkew = skew
 	m.mu.Unlock()
-	if skew > worrisomeSkew && !known {
+	if skew > base.WorrisomeSkew && !known {
 		m.cfg.Logger.Warn("filbert: a member's wall clock differs from this one's, so map entries may expire early or late",
 			"member", c.addr.String(), "by", skew)
 	}
