@@ -80,6 +80,7 @@ spec:
             httpGet: {path: /livez, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Room for FILBERT_MAX_BYTES and all else; see Sizing in docs/operations.md.
           resources:
             requests: {cpu: 500m, memory: 3Gi}
             limits: {memory: 3Gi}

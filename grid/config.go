@@ -18,7 +18,7 @@ import (
 // Name, Secret, SessionTTL and Maps should be the same on every member.
 type Config struct {
 	// Addr is the host:port for all traffic, TCP and UDP. The port defaults to
-	// 5701, and with Join set the whole address to 127.0.0.1:5701.
+	// 5701. Without Addr no port is opened, or 127.0.0.1:5701 if Join is set.
 	Addr string
 	// Advertise is the address that peers dial, where it differs from Addr.
 	Advertise string
@@ -40,7 +40,8 @@ type Config struct {
 	DataDir string
 	// SessionTTL is how long a silent member keeps its locks; by default 10 s.
 	SessionTTL time.Duration
-	// MaxBytes is this member's memory for map data; by default 1 GiB.
+	// MaxBytes is this member's memory for map data, backups included; by default
+	// 1 GiB. Most of it lies outside the Go heap, where GOMEMLIMIT does not count it.
 	MaxBytes int64
 	// Maps configures maps by name. A map needs no entry here.
 	Maps map[string]MapConfig

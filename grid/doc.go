@@ -36,6 +36,13 @@
 // Keys and names may have 1 KiB, values 8 MiB and 100 levels, and one call
 // 1,000 locks. Past a limit the error is [ErrTooLarge].
 //
+// # Running in production
+//
+// Run three or more members. Use [Node.Healthy] for a readiness probe, and call
+// [Node.Close] on SIGTERM. [Node.Status] says what is wrong, and package
+// gridprom exports [Node.Stats] to Prometheus. The filbert command reaches any
+// member on its one port.
+//
 // # Testing
 //
 // Package gridtest runs a cluster, with crashes and splits, inside a test.

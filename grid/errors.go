@@ -17,14 +17,16 @@ var (
 	ErrDeadlock = base.ErrDeadlock
 	// ErrExhausted means that a counter has less than was asked for.
 	ErrExhausted = base.ErrExhausted
-	// ErrUnavailable means no majority, no owner, or not yet joined. The call had no effect.
+	// ErrUnavailable means no majority, no owner, fewer members than MinMembers, or
+	// not yet joined. The call had no effect.
 	ErrUnavailable = base.ErrUnavailable
 	// ErrUnknownOutcome means that the call may or may not have taken effect.
 	// If the context ended first, its error is wrapped too.
 	ErrUnknownOutcome = base.ErrUnknownOutcome
 	// ErrTooLarge means that a key, name, value or call is past its limit.
 	ErrTooLarge = base.ErrTooLarge
-	// ErrFull means that a member has reached Config.MaxBytes.
+	// ErrFull means that a member has reached Config.MaxBytes, or that locks,
+	// holds and counters have reached their 1 GiB.
 	ErrFull = base.ErrFull
 	// ErrClosed means that the node has stopped.
 	ErrClosed = base.ErrClosed

@@ -17,7 +17,7 @@ const (
 	Added = EventKind(listeners.Added)
 	// Updated: an entry was given a new value or a new deadline.
 	Updated = EventKind(listeners.Updated)
-	// Removed: an entry was removed by a call.
+	// Removed: an entry was removed by a call, or by the release of its lock.
 	Removed = EventKind(listeners.Removed)
 	// Expired: an entry reached its deadline, or was unused for MaxIdle.
 	Expired = EventKind(listeners.Expired)

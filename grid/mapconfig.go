@@ -12,8 +12,8 @@ import (
 	"github.com/filbertgrid/filbert/internal/codec"
 )
 
-// MapConfig configures one map, and must be the same on every member. Each
-// field's zero value means no such limit.
+// MapConfig configures one map, and should be the same on every member: each
+// applies its own to the keys that it owns. A limit of zero is no limit.
 type MapConfig struct {
 	// TTL is the lifetime of an entry that is written without one.
 	TTL time.Duration
