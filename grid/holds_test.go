@@ -213,6 +213,10 @@ func TestADoubleClickOnPayCommitsOnce(t *testing.T) {
 		err = seatsOn(c, 0).Release(t.Context(), "bob", "9")
 		require.ErrorIs(t, err, grid.ErrLocked)
 		require.ErrorContains(t, err, "a Confirm is running")
+		_, err = seatsOn(c, 0).Extend(t.Context(), "bob", time.Second, "9")
+		require.ErrorIs(t, err, grid.ErrLocked)
+		_, err = seatsOn(c, 0).Take(t.Context(), "bob", time.Minute, "9", "10")
+		require.ErrorIs(t, err, grid.ErrLocked)
 		assert.Equal(t, map[string]string{"8": "bob", "9": "bob"}, holdersShown(t, seatsOn(c, 0)))
 
 		clicks.Wait()
@@ -283,10 +287,14 @@ func TestConfirmSucceedsThoughItsRecordHasToFollow(t *testing.T) {
 		hold := takeSeats(t, seatsOn(c, 0), "bob", time.Minute, "8")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
+		var ended time.Time
 		require.NoError(t, seatsOn(c, 0).Confirm(ctx, "bob", hold.Keys, time.Hour, func(context.Context, grid.Hold) error {
 			c.Split([]int{0}, []int{1, 2})
+			<-ctx.Done()
+			ended = time.Now()
 			return nil
 		}))
+		assert.WithinDuration(t, ended.Add(time.Second), time.Now(), 100*time.Millisecond)
 		time.Sleep(20 * time.Second)
 		c.Heal()
 		time.Sleep(fiveMinutes)
@@ -311,7 +319,9 @@ func TestHoldsAreRewrittenWhenBothCopiesAreLost(t *testing.T) {
 		require.NotZero(t, c.Node(2).Stats().Map.LostPartitions+c.Node(3).Stats().Map.LostPartitions+c.Node(4).Stats().Map.LostPartitions)
 		assert.Equal(t, want, holdersShown(t, seatsOn(c, 2)))
 
-		time.Sleep(time.Until(ends) + 50*time.Millisecond)
+		time.Sleep(time.Until(ends) - time.Millisecond)
+		assert.Equal(t, len(want), c.Node(c.Leader()).Stats().Locks.Locks, "freed early")
+		time.Sleep(time.Millisecond + expiryBound)
 		assert.Empty(t, holdersShown(t, seatsOn(c, 3)))
 		assert.Zero(t, c.Node(c.Leader()).Stats().Locks.Locks)
 	})

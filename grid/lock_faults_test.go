@@ -106,12 +106,15 @@ func TestARetriedUnlockLeavesTheNextGrantStanding(t *testing.T) {
 func TestAReleaseGoesOnUntilItIsCommitted(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
 		leader, holder, other := lockRoles(c)
+		var worked time.Time
 		err := c.Node(holder).FencedLock("x").Do(t.Context(), func(context.Context, grid.Fence) error {
 			lease := mustLock(t, c.Node(holder), "y", grid.ExpireAfter(time.Hour))
 			c.Split([]int{holder}, []int{leader, other})
 			require.ErrorIs(t, lease.Unlock(t.Context()), grid.ErrUnknownOutcome)
+			worked = time.Now()
 			return nil
 		}, grid.ExpireAfter(time.Hour))
+		assert.WithinDuration(t, worked.Add(time.Second), time.Now(), 100*time.Millisecond, "how long Do waits for its release")
 		require.NoError(t, err, "Do returns the result of its work")
 		require.True(t, lockInfo(t, c.Node(leader), "x").Locked)
 

@@ -209,6 +209,7 @@ func TestWithASecretTheTrafficShowsNoKeyOrValue(t *testing.T) {
 				assert.Equal(t, secret == "", strings.Contains(capture.String(), word), word)
 			}
 			assert.NotContains(t, capture.String(), testSecret)
+			assert.False(t, secret != "" && strings.Contains(capture.String(), "SeqNo"), "a field of gossip's pings")
 		})
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/filbertgrid/filbert/internal/base"
+	"github.com/filbertgrid/filbert/internal/partition"
 )
 
 func TestConditionsDeadlinesAndTheirEvents(t *testing.T) {
@@ -238,6 +239,19 @@ func TestABatchThatIsGettingThroughDoesNotGiveUp(t *testing.T) {
 		err := primary.PutAll(t.Context(), testMap, slices.Repeat([]string{"k"}, count), slices.Repeat([][]byte{value}, count), Write{})
 		require.NoError(t, err)
 		assert.Greater(t, time.Since(start), 2*base.Patience)
+	})
+}
+
+func TestACallGivesUpOnAnOwnerThatStaysBusy(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		primary, backup := c.holders("key0")
+		primary.replicas[partition.Of("key0")].lead(func(r *replica) { r.pausing = true })
+		// In every window, among keys that succeed.
+		keys := slices.Repeat([]string{"key0", "key1"}, batchWindow)
+		start := time.Now()
+		_, err := backup.GetAll(t.Context(), testMap, keys)
+		require.ErrorIs(t, err, base.ErrUnavailable)
+		assert.InDelta(t, base.Patience, time.Since(start), float64(100*time.Millisecond))
 	})
 }
 
