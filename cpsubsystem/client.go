@@ -65,6 +65,7 @@ type client struct {
 type flight struct {
 	open     bool
 	repeated bool // it was asked after, so a refusal may be of the repeat only
+	spared   bool // the leader was told to save its report
 	sent     moment
 	calls    []*call
 }

@@ -48,7 +48,8 @@ func (c *client) takeReport(p *state.Report, from base.MemberID) {
 	case p.Occasion == state.NoSession:
 		c.loseSession(forgottenSession, !c.flight.repeated)
 	default:
-		c.selfServed = from == c.transport.Self() && from != c.view.Leader
+		// A copy that had no rival has not shown that it is the quicker.
+		c.selfServed = from == c.transport.Self() && from != c.view.Leader && (c.selfServed || !c.flight.spared)
 		c.renewSession(p, now)
 		c.takeAnswers(p, now)
 		c.takeNotices(p)

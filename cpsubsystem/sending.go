@@ -150,7 +150,7 @@ func (c *client) nextFrame() *[]byte {
 		c.number++
 		c.flight.open, c.flight.repeated = true, false
 	}
-	c.ask, c.flight.sent = false, now
+	c.ask, c.flight.sent, c.flight.spared = false, now, c.selfServed
 
 	buffer, _ := c.buffers.Get().(*[]byte)
 	frame := state.Frame{
