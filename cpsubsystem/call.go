@@ -47,6 +47,9 @@ type call struct {
 	ttl     time.Duration
 	waits   bool
 
+	wish     wish
+	screened bool // it has stayed behind a frame
+
 	lasting  bool          // it goes on until it is answered, with or without its caller
 	patience time.Duration // how long its caller waits for an answer; 0 leaves that to the context
 	limit    moment        // when that ends; tend works it out, so that a quick call reads no clock
@@ -87,6 +90,7 @@ func (k *call) certain() bool {
 func (c *client) newCall(cmd *state.Command) *call {
 	k, _ := c.calls.Get().(*call)
 	k.op, k.ttl, k.waits = cmd.Op, cmd.TTL, cmd.Wait
+	k.wish = wish{cmd.Map, cmd.Owner, cmd.Names}
 	k.command, k.limit = cmd.Append(k.command[:0]), never
 	return k
 }

@@ -49,6 +49,7 @@ type client struct {
 	// This member's own copy answered before the leader did, so the leader can
 	// save its report. Every tend puts that to the test again.
 	selfServed bool
+	rush       bool // most Takes are being refused
 
 	view    *group.State
 	groupID group.ID
@@ -68,6 +69,7 @@ type flight struct {
 	spared   bool // the leader was told to save its report
 	sent     moment
 	calls    []*call
+	behind   []*call // they wait for it, but are not in it
 }
 
 // session is what the client knows of its session. The zero value is none.
@@ -79,11 +81,11 @@ type session struct {
 	lapsed bool   // those leases have been ended
 }
 
-func newClient(cfg Config, g *group.Group) *client {
+func newClient(cfg Config) *client {
 	c := &client{
-		transport: cfg.Transport, group: g, log: cfg.Logger, sessionTTL: cfg.SessionTTL, began: time.Now(),
+		transport: cfg.Transport, log: cfg.Logger, sessionTTL: cfg.SessionTTL, began: time.Now(),
 		late: make(chan *reply, maxLateChanges), bell: make(chan struct{}, 1), work: workGate{idle: make(chan struct{}, 1)},
-		view: g.State(), timer: time.NewTimer(state.MaxTTL), alarm: never,
+		timer: time.NewTimer(state.MaxTTL), alarm: never,
 	}
 	c.calls.New = func() any { return &call{signal: make(chan signal, 2)} }
 	c.buffers.New = func() any { return new([]byte) }

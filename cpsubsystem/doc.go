@@ -8,7 +8,7 @@
 // is retried, and package group runs Raft and chooses the voters.
 //
 // The client's mutex guards its calls and all its leases, the reign's its
-// waiting frames, and the replica's the state machine. None is held while
-// another is taken or a message is sent, since a message to this member itself
-// is handled on the sender's goroutine.
+// waiting frames, and the replica's the state machine. Only the replica's is
+// ever taken under another. None is held while a message is sent, since one to
+// this member itself is handled on the sender's goroutine.
 package cpsubsystem

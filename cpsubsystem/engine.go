@@ -69,16 +69,17 @@ type Engine struct {
 // New opens DataDir and registers the engine's handlers.
 func New(cfg Config) (*Engine, error) {
 	l := &leader{transport: cfg.Transport, wall: cfg.Wall}
+	c := newClient(cfg)
 	g, err := group.New(group.Config{
 		Transport: cfg.Transport, Members: cfg.Members, Logger: cfg.Logger, Wall: cfg.Wall,
 		Grid: cfg.Name, DataDir: cfg.DataDir,
-		NewMachine: func(follows group.ID) group.Machine { return newReplica(cfg, follows, &l.copySize) },
+		NewMachine: func(follows group.ID) group.Machine { return newReplica(c, follows, &l.copySize) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.group = g
-	e := &Engine{config: cfg, group: g, leader: l, client: newClient(cfg, g)}
+	l.group, c.group, c.view = g, g, g.State()
+	e := &Engine{config: cfg, group: g, leader: l, client: c}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 
 	cfg.Transport.Handle(methodFrame, l.receive)

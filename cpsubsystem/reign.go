@@ -36,7 +36,10 @@ type reign struct {
 	batches   *atomic.Uint64
 	began     time.Time
 	from      state.Time // group time at began
-	report    []byte     // a buffer, for Raft's apply goroutine alone
+
+	// Buffers, for Raft's apply goroutine alone.
+	reports []*state.Delivery
+	buffer  []byte
 
 	mu         sync.Mutex
 	frames     []byte
@@ -91,7 +94,7 @@ func (r *reign) add(from base.MemberID, frame []byte, selfServed bool) bool {
 	}
 	r.frames = state.AppendFrame(r.frames, from, frame)
 	r.senders = append(r.senders, from)
-	if selfServed && from != r.transport.Self() {
+	if selfServed {
 		r.selfServed[from] = r.now().Add(tendEvery)
 	} else {
 		delete(r.selfServed, from)
@@ -101,18 +104,23 @@ func (r *reign) add(from base.MemberID, frame []byte, selfServed bool) bool {
 	return true
 }
 
-// applied answers a batch of this reign, and starts the next.
+// applied reports a batch of this reign to the other members, and starts the next.
 func (r *reign) applied(deliveries []state.Delivery, due state.Time) {
 	r.mu.Lock()
 	now := r.now()
 	r.expect(deliveries, now)
 	maps.DeleteFunc(r.selfServed, func(_ base.MemberID, until state.Time) bool { return until <= now })
-	deliveries = slices.DeleteFunc(deliveries, func(d state.Delivery) bool { return r.selfServed[d.To] != 0 })
+	for i := range deliveries {
+		if d := &deliveries[i]; d.To != r.transport.Self() && r.selfServed[d.To] == 0 {
+			r.reports = append(r.reports, d)
+		}
+	}
 	r.mu.Unlock()
 
-	for i := range deliveries {
-		r.report = sendReport(r.transport, r.lead.Group(), &deliveries[i], r.report)
+	for _, d := range r.reports {
+		r.buffer = sendReport(r.transport, r.lead.Group(), d, r.buffer)
 	}
+	r.reports = r.reports[:0]
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.proposed, r.due = r.over(), due

@@ -9,7 +9,6 @@ import (
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/group"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
 	"github.com/filbertgrid/filbert/internal/base"
-	"github.com/filbertgrid/filbert/internal/transport"
 )
 
 // tickEvery is how often time is written to the log while a lease runs out. It
@@ -19,23 +18,23 @@ const tickEvery = time.Second
 
 // replica is this member's copy of the state, as the Raft group drives it.
 type replica struct {
-	log       *slog.Logger
-	transport *transport.Transport
-	follows   group.ID // 0 for a scratch copy
-	report    []byte   // a buffer, for Raft's apply goroutine alone
-	size      *sizeGauge
-	reign     atomic.Pointer[reign] // the latest of this member's, or nil
+	log     *slog.Logger
+	client  *client
+	follows group.ID // 0 for a scratch copy
+	size    *sizeGauge
+	reign   atomic.Pointer[reign] // the latest of this member's, or nil
 
 	mu      sync.Mutex
 	machine *state.Machine
 	clock   groupClock
 }
 
-func newReplica(cfg Config, follows group.ID, size *sizeGauge) *replica {
-	return &replica{log: cfg.Logger, transport: cfg.Transport, follows: follows, size: size, machine: state.New()}
+func newReplica(c *client, follows group.ID, size *sizeGauge) *replica {
+	return &replica{log: c.log, client: c, follows: follows, size: size, machine: state.New()}
 }
 
-// Apply runs a committed batch. Whoever proposed it answers the callers.
+// Apply runs a committed batch. Whoever proposed it answers the other members,
+// and each copy its own: of three voters, a follower applies before the leader.
 func (r *replica) Apply(entry []byte) {
 	batch, err := state.DecodeBatch(entry)
 	if err != nil {
@@ -49,20 +48,13 @@ func (r *replica) Apply(entry []byte) {
 	r.mu.Unlock()
 
 	r.size.set(size)
+	for i := range deliveries {
+		if d := &deliveries[i]; d.To == r.client.transport.Self() && r.follows != 0 {
+			r.client.deliver(r.follows, &d.Report, r)
+		}
+	}
 	if own := r.reign.Load(); own != nil && own.id == batch.Reign {
 		own.applied(deliveries, due)
-	} else if r.follows != 0 {
-		r.answerOwnCalls(deliveries)
-	}
-}
-
-// answerOwnCalls spares this member's callers the wait for the leader's report:
-// of three voters, a follower applies a batch before the leader does.
-func (r *replica) answerOwnCalls(deliveries []state.Delivery) {
-	for i := range deliveries {
-		if deliveries[i].To == r.transport.Self() {
-			r.report = sendReport(r.transport, r.follows, &deliveries[i], r.report)
-		}
 	}
 }
 

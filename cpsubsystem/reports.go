@@ -3,7 +3,6 @@ package cpsubsystem
 import (
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/group"
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
-	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/transport"
 	"github.com/filbertgrid/filbert/internal/wire"
 )
@@ -13,13 +12,17 @@ func (c *client) receive(request transport.Request) {
 	body := wire.NewReader(request.Body)
 	id := group.ID(body.Fixed())
 	report, err := state.DecodeReport(body.Rest())
-	if err != nil {
-		return
+	if err == nil {
+		c.deliver(id, &report, nil)
 	}
+}
+
+// deliver takes a report from the leader, or from own, this member's copy.
+func (c *client) deliver(id group.ID, report *state.Report, own *replica) {
 	c.mu.Lock()
 	c.follow(c.group.State())
 	if id == c.groupID && !c.closed {
-		c.takeReport(&report, request.From)
+		c.takeReport(report, own)
 	}
 	// Callers that wake see to the next frame, unless it is only to ask.
 	flush := c.ask || c.woken == nil && c.waking.Load() == 0
@@ -29,7 +32,7 @@ func (c *client) receive(request transport.Request) {
 	}
 }
 
-func (c *client) takeReport(p *state.Report, from base.MemberID) {
+func (c *client) takeReport(p *state.Report, own *replica) {
 	opening := c.session.id == 0 && p.Occasion == state.Answering
 	if p.Session != c.session.id && !opening {
 		return
@@ -49,9 +52,11 @@ func (c *client) takeReport(p *state.Report, from base.MemberID) {
 		c.loseSession(forgottenSession, !c.flight.repeated)
 	default:
 		// A copy that had no rival has not shown that it is the quicker.
-		c.selfServed = from == c.transport.Self() && from != c.view.Leader && (c.selfServed || !c.flight.spared)
+		c.selfServed = own != nil && (c.selfServed || !c.flight.spared)
 		c.renewSession(p, now)
-		c.takeAnswers(p, now)
+		answered := c.takeAnswers(p, now)
+		c.screen(own)
+		c.land(answered)
 		c.takeNotices(p)
 	}
 
@@ -71,9 +76,8 @@ func (c *client) renewSession(p *state.Report, now moment) {
 	c.wakeBy(now.add(min(tendEvery, c.sessionTTL/renewalsPerTTL)), now)
 }
 
-func (c *client) takeAnswers(p *state.Report, now moment) {
+func (c *client) takeAnswers(p *state.Report, now moment) (answered int) {
 	answers := state.ReadAnswers(p.Answers)
-	answered := 0
 	for _, k := range c.flight.calls {
 		if !answers.Next(&k.reply.Answer) {
 			break
@@ -90,7 +94,7 @@ func (c *client) takeAnswers(p *state.Report, now moment) {
 			c.finish(k)
 		}
 	}
-	c.land(answered)
+	return answered
 }
 
 // takeDecision acts on what the group says to a request for a lease.

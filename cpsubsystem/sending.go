@@ -67,7 +67,7 @@ func (c *client) tend() {
 	c.checkSession(now)
 
 	c.queue = slices.DeleteFunc(c.queue, (*call).abandoned)
-	for _, calls := range [][]*call{c.flight.calls, c.queue} {
+	for _, calls := range [][]*call{c.flight.calls, c.flight.behind, c.queue} {
 		for _, k := range calls {
 			if k.patience > 0 {
 				k.limit = min(k.limit, now.add(k.patience))
@@ -166,8 +166,9 @@ func (c *client) nextFrame() *[]byte {
 // board moves calls from the queue into the frame b.
 func (c *client) board(b []byte) []byte {
 	taken := 0
-	for ; taken < len(c.queue) && len(b) < maxFrameBytes; taken++ {
-		if k := c.queue[taken]; !k.abandoned() {
+	for size := 0; taken < len(c.queue) && size < maxFrameBytes; taken++ {
+		k := c.queue[taken]
+		if size += len(k.command); !k.abandoned() && !c.staysBehind(k) {
 			k.stage, c.flight.calls = sent, append(c.flight.calls, k)
 			b = append(b, k.command...)
 		}
@@ -179,8 +180,9 @@ func (c *client) board(b []byte) []byte {
 }
 
 // land closes the flight. Its calls from index first on were not applied and
-// never will be, so they go back to the head of the queue.
+// never will be, so they go back to the head of the queue, as do those behind it.
 func (c *client) land(first int) {
+	c.flight.calls = append(c.flight.calls, c.flight.behind...)
 	if rest := slices.DeleteFunc(c.flight.calls[first:], (*call).abandoned); len(rest) > 0 {
 		for _, k := range rest {
 			k.stage = queued
@@ -189,7 +191,8 @@ func (c *client) land(first int) {
 		c.backlog.Store(true)
 	}
 	clear(c.flight.calls)
-	c.flight = flight{calls: c.flight.calls[:0]}
+	clear(c.flight.behind)
+	c.flight = flight{calls: c.flight.calls[:0], behind: c.flight.behind[:0]}
 }
 
 // refused handles a frame that certainly did not reach the log.

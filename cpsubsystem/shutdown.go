@@ -106,7 +106,7 @@ func (c *client) close() {
 	for _, l := range c.leases.Items() {
 		c.endLease(l, stopped)
 	}
-	for _, k := range append(c.flight.calls, c.queue...) {
+	for _, k := range slices.Concat(c.flight.calls, c.flight.behind, c.queue) {
 		if k.gone {
 			continue
 		}

@@ -137,6 +137,20 @@ func (m *Machine) take(s *session, c *Command, a *Answer) Status {
 	return OK
 }
 
+// InTheWay returns the keys for which a Take would be refused now. It may miss
+// a refusal, but never reports one that take would not, and changes nothing.
+func (m *Machine) InTheWay(mapName, holder string, keys []string) (taken []string) {
+	if m.findHolder(mapName, holder) != nil {
+		return nil
+	}
+	for i, key := range keys {
+		if m.keyLock(mapName, key) != nil {
+			taken = append(slices.Grow(taken, len(keys)-i), key)
+		}
+	}
+	return distinct(taken)
+}
+
 func earliest(keys []*grant) Time {
 	deadline := Never
 	for _, g := range keys {
