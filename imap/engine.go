@@ -57,6 +57,7 @@ func New(cfg Config) (*Engine, error) {
 	e.router = &router{member: m, inbox: e.coordinator.inbox}
 
 	t.Handle(methodCall, e.replicas.serve)
+	t.Preview(methodCall, e.replicas.warmCalls)
 	t.Handle(methodBatch, e.coordinator.inbox.receive)
 	transport.HandleJSON(t, methodStatus, func(context.Context, base.MemberID, struct{}) (memberReport, error) {
 		return e.describe(), nil

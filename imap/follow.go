@@ -116,6 +116,7 @@ func (ib *inbox) receive(call transport.Request) {
 }
 
 func (ib *inbox) apply(from base.MemberID, in *wire.Reader) (refused []uint64) {
+	ib.replicas.warmChanges(*in)
 	now := ib.now()
 	var m instruction
 	for in.Len() > 0 {

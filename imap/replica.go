@@ -46,6 +46,7 @@ func (rs *replicas) count(matches func(*replica) bool) (n int) {
 type replica struct {
 	// What every call writes comes first, to share a cache line or two.
 	mu        sync.Mutex
+	wake      atomic.Int64 // no entry of a primary is due before this; read without mu
 	seq       uint64       // counts the branch's changes
 	committed uint64       // every follower has the changes up to here
 	clock     base.Version // the highest version seen
@@ -58,7 +59,6 @@ type replica struct {
 	number  byte
 	journal *listeners.Journal
 	store   *store.Store
-	wake    atomic.Int64 // no entry of a primary is due before this; read without mu
 
 	role     partition.Role
 	branch   partition.Epoch

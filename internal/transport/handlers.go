@@ -60,6 +60,30 @@ func (r Responder) Congested() bool { return r.link != nil && r.link.congested()
 // must not block.
 func (t *Transport) Handle(m Method, h func(Request)) { t.handlers[m] = h }
 
+// preview is the look that one method's handler gets at what is coming.
+type preview struct {
+	method Method
+	look   func(bodies [][]byte)
+}
+
+// Preview shows look the bodies of the requests for m that one read has brought,
+// before any is handled. It must not block. Only one method can have a preview.
+func (t *Transport) Preview(m Method, look func(bodies [][]byte)) { t.preview = preview{m, look} }
+
+// show returns bodies for the next use.
+func (p *preview) show(frames frameReader, bodies [][]byte) [][]byte {
+	for f, ok := frames.next(); ok && p.look != nil; f, ok = frames.next() {
+		if f.method == p.method {
+			bodies = append(bodies, f.body)
+		}
+	}
+	if len(bodies) > 0 {
+		p.look(bodies)
+	}
+	clear(bodies)
+	return bodies[:0]
+}
+
 // HandleSlow registers h, which gets a goroutine and a body of its own. Its
 // context ends with the caller's link.
 func (t *Transport) HandleSlow(m Method, h func(ctx context.Context, from base.MemberID, body []byte) ([]byte, error)) {

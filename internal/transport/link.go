@@ -213,6 +213,7 @@ func (l *link) swapQueue(empty []byte) []byte {
 
 func (l *link) read() {
 	var frames frameReader
+	var bodies [][]byte
 	for calm := 0; ; {
 		if err := frames.fill(l.stream); err != nil {
 			if errors.Is(err, ErrRefused) {
@@ -226,6 +227,7 @@ func (l *link) read() {
 		if calm >= calmReads && l.stream.socket != nil {
 			l.hasty.Store(hastyPerRead)
 		}
+		bodies = l.t.preview.show(frames, bodies)
 		count, open := l.handleFrames(&frames)
 		if !open {
 			return

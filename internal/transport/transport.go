@@ -41,6 +41,7 @@ type Transport struct {
 
 	// Registered before Serve, and only read after it.
 	handlers [256]func(Request)
+	preview  preview
 	turn     turn
 	onLink   []func(base.MemberID, bool)
 	onKnock  func(base.MemberID, netip.AddrPort)

@@ -54,14 +54,15 @@ func (n *node) setSpan(s span) {
 // the table's size: a scan can resume after growth, and on another member.
 // Chaining, unlike open addressing, stays quick when filled in that order.
 type shelf struct {
-	kind     Kind
-	nodes    []node // without gaps
-	buckets  []ref
-	shift    uint8
-	arena    arena
-	timeline []ref    // a heap by wake
-	recency  *recency // nil unless the map expires or evicts by use
-	bytes    int64
+	kind      Kind
+	nodes     []node // without gaps
+	buckets   []ref
+	shift     uint8
+	arena     arena
+	timeline  []ref    // a heap by wake
+	firstWake int64    // of the timeline's top, which every write would otherwise have to fetch
+	recency   *recency // nil unless the map expires or evicts by use
+	bytes     int64
 }
 
 // hashOf leaves out the low bits, which picked the partition.

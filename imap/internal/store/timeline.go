@@ -6,7 +6,7 @@ func (s *shelf) nextWake() int64 {
 	if s == nil || len(s.timeline) == 0 {
 		return Never
 	}
-	return s.nodes[s.timeline[0]].wake
+	return s.firstWake
 }
 
 // schedule sets when to look at a node. Never takes it off the timeline.
@@ -26,6 +26,9 @@ func (s *shelf) schedule(i ref, wake int64) {
 		if last != i {
 			s.sift(last, slot)
 		}
+	}
+	if len(s.timeline) > 0 {
+		s.firstWake = s.nodes[s.timeline[0]].wake
 	}
 }
 
