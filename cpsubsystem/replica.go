@@ -38,7 +38,7 @@ func newReplica(c *client, follows group.ID, size *sizeGauge) *replica {
 func (r *replica) Apply(entry []byte) {
 	batch, err := state.DecodeBatch(entry)
 	if err != nil {
-		r.log.Error("skipped an entry in the log of the locks", "error", err)
+		r.log.Error("filbert: skipped an entry in the log of the locks", "error", err)
 		return
 	}
 	r.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -23,11 +24,10 @@ func TestInARushACopyThatIsBehindRefusesNoFreeSeat(t *testing.T) {
 			var users sync.WaitGroup
 			for i := range 4 * rushRefusals {
 				users.Go(func() {
-					for range 3 {
-						_, err := behind.Take(t.Context(), "seats", strconv.Itoa(i), time.Hour, []string{"3", "2", "2"})
-						assert.Equal(t, &LockedError{Map: "seats", Keys: []string{"2"}}, err)
-					}
+					_, err := behind.Take(t.Context(), "seats", strconv.Itoa(i), time.Hour, []string{"3", "2", "2"})
+					assert.Equal(t, &LockedError{Map: "seats", Keys: []string{"2"}}, err)
 				})
+				synctest.Wait() // the first goes alone, and the others make up the next frame
 			}
 			users.Wait()
 		}

@@ -43,7 +43,7 @@ func (c *client) checkSession(now moment) {
 		}
 	}
 	if lost > 0 {
-		c.log.Warn("gave up locks that could not be renewed in time", "locks", lost, "session_ttl", c.sessionTTL)
+		c.log.Warn("filbert: gave up locks that could not be renewed in time", "locks", lost, "session_ttl", c.sessionTTL)
 	}
 }
 

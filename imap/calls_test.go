@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -233,13 +234,33 @@ func TestABatchThatMeetsAFailoverIsSentAgainTogether(t *testing.T) {
 func TestABatchThatIsGettingThroughDoesNotGiveUp(t *testing.T) {
 	inCluster(t, 2, func(t *testing.T, c *cluster) {
 		primary, backup := c.holders("k")
-		c.Network.Delay(primary.host.IP, backup.host.IP, 500*time.Millisecond)
-		value := make([]byte, 1<<20)
-		count, start := 5*maxBacklog/len(value), time.Now()
-		err := primary.PutAll(t.Context(), testMap, slices.Repeat([]string{"k"}, count), slices.Repeat([][]byte{value}, count), Write{})
-		require.NoError(t, err)
+		c.Network.Delay(primary.host.IP, backup.host.IP, 2*time.Second)
+		start := time.Now()
+		var callers sync.WaitGroup
+		for range maxBacklog/windowBytes + 1 { // the last finds the backup's stream full
+			callers.Go(func() { assert.NoError(t, putCopies(t, primary, windowBytes/batchBytes, batchBytes)) })
+			synctest.Wait()
+		}
+		callers.Wait()
 		assert.Greater(t, time.Since(start), 2*base.Patience)
 	})
+}
+
+func TestALargeBatchStaysWithinWhatTheBackupTakes(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		primary, backup := c.holders("k")
+		c.Network.Delay(primary.host.IP, backup.host.IP, time.Millisecond)
+		var caller sync.WaitGroup
+		caller.Go(func() { assert.NoError(t, putCopies(t, primary, 2*maxBacklog/batchBytes, batchBytes)) })
+		synctest.Wait()
+		assert.False(t, primary.member.streams.to(backup.member.self).congested())
+		caller.Wait()
+	})
+}
+
+func putCopies(t *testing.T, n *node, count, size int) error {
+	t.Helper()
+	return n.PutAll(t.Context(), testMap, slices.Repeat([]string{"k"}, count), slices.Repeat([][]byte{make([]byte, size)}, count), Write{})
 }
 
 func TestACallGivesUpOnAnOwnerThatStaysBusy(t *testing.T) {

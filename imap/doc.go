@@ -25,5 +25,6 @@
 //
 // Each replica has a lock, under which a stream's, a journal's or a link's may
 // be taken. The coordinator's is taken before any replica's. None is held across
-// a wait, or across Config.Due and Config.Emptied.
+// a wait, or across Config.Due and Config.Emptied. Only the warmer holds several
+// replicas' locks, which it gets by TryLock.
 package imap

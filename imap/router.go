@@ -17,6 +17,8 @@ const (
 	maxBackoff   = 32 * time.Millisecond
 	// How many calls of one batch are under way at once.
 	batchWindow = 1024
+	// More than the backups' streams take at once would be refused, and sent again whole.
+	windowBytes = maxBacklog / 2
 )
 
 // router takes requests to their primaries.
@@ -79,11 +81,11 @@ func (rt *router) do(ctx context.Context, q *outgoing) (result, error) {
 func (rt *router) each(ctx context.Context, n, window int, build func(i int) outgoing, handle func(i int, a result, err error) bool) {
 	calls := make([]*call, 0, min(n, window))
 	var waitingSince time.Time
-	for first := 0; first < n; first += window {
+	for first := 0; first < n; first += len(calls) {
 		calls = calls[:0]
-		for i := first; i < min(first+window, n); i++ {
+		for i, size := first, 0; i < min(first+window, n) && size < windowBytes; i++ {
 			q := build(i)
-			calls = append(calls, rt.begin(ctx, &q))
+			calls, size = append(calls, rt.begin(ctx, &q)), size+len(q.value)
 		}
 		// Once patience has run out, the later windows do not wait again.
 		waitingSince = rt.finish(ctx, calls, waitingSince)

@@ -145,8 +145,7 @@ func conditionFails(q *incoming, old *store.Record) bool {
 }
 
 func refuseBound(entry *store.Record, out *result) {
-	out.status = statusBound
-	out.show(entry)
+	out.status, out.rank, out.lock = statusBound, entry.Rank, entry.Lock
 }
 
 func (r *replica) put(a *access, q *incoming, old *store.Record, out *result) {

@@ -20,7 +20,7 @@ type warmer struct {
 }
 
 func (w *warmer) add(r *replica, name, key []byte) {
-	w.replicas[w.count], w.lookups[w.count] = r, store.Lookup{Store: r.store, Name: name, Key: key}
+	w.replicas[w.count], w.lookups[w.count] = r, store.Lookup{Name: name, Key: key}
 	if w.count++; w.count == maxWarmKeys {
 		w.flush()
 	}
@@ -32,8 +32,9 @@ func (w *warmer) flush() {
 	if w.count = 0; count < minWarmKeys {
 		return
 	}
-	for _, r := range w.replicas[:count] {
-		r.wake.Load() // beside the lock, which cannot be fetched without waiting for it
+	for i, r := range w.replicas[:count] {
+		r.wake.Load() // fetches the lock beside it, which TryLock would do one at a time
+		w.lookups[i].Store = r.store
 	}
 	for i, r := range w.replicas[:count] {
 		if r.mu.TryLock() {
