@@ -70,6 +70,7 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 		for now := int64(1); now < steps; now++ {
 			at := place{[]string{"plain", "idle"}[dice.IntN(2)], strconv.Itoa(dice.IntN(3 << seed))}
 			name, key := []byte(at.name), []byte(at.key)
+			warm(t, s, name, key)
 			m.check(t, s, at, now)
 			var found Record
 			s.Find(name, key, now, &found)
@@ -107,7 +108,23 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 		s.Forget(Never, Never, steps)
 		require.Zero(t, s.Totals())
 		require.Zero(t, config.Bytes.Load())
+		warm(t, s, []byte("plain"), []byte("0"))
 		require.Empty(t, s.maps)
+	}
+}
+
+// warm fetches the key among others that the store may not have.
+func warm(t *testing.T, s *Store, name, key []byte) {
+	before := s.Totals()
+	Warm([]Lookup{
+		{Store: s, Name: name},
+		{Store: s, Name: name, Key: key},
+		{Store: s, Key: key},
+		{Store: s, Name: []byte("idle"), Key: key},
+		{Store: s, Name: []byte("plain"), Key: key[1:]},
+	})
+	if s.Totals() != before {
+		require.Equal(t, before, s.Totals())
 	}
 }
 
