@@ -55,7 +55,7 @@ func (c *client) takeReport(p *state.Report, own *replica) {
 		c.selfServed = own != nil && (c.selfServed || !c.flight.spared)
 		c.renewSession(p, now)
 		answered := c.takeAnswers(p, now)
-		c.screen(own)
+		c.screen(own, answered)
 		c.land(answered)
 		c.takeNotices(p)
 	}

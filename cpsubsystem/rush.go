@@ -33,9 +33,10 @@ func (c *client) staysBehind(k *call) bool {
 }
 
 // screen refuses the Takes that stayed behind the answered frame, if own has
-// applied it, and decides whether the rush goes on.
-func (c *client) screen(own *replica) {
-	if own == nil {
+// applied all of it, and decides whether the rush goes on. A call that was left
+// over may be the one that frees their keys.
+func (c *client) screen(own *replica, answered int) {
+	if own == nil || answered < len(c.flight.calls) {
 		c.rush = false
 		return
 	}

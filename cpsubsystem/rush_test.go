@@ -1,6 +1,8 @@
 package cpsubsystem
 
 import (
+	"context"
+	"fmt"
 	"strconv"
 	"sync"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/membership/membertest"
 )
 
@@ -48,5 +51,49 @@ func TestInARushACopyThatIsBehindRefusesNoFreeSeat(t *testing.T) {
 		rush()
 		_, err = behind.Take(t.Context(), "seats", "ann", time.Hour, []string{"2"})
 		require.NoError(t, err, "a holder's own key is not in its way")
+	})
+}
+
+func TestInARushATakeFollowsItsMembersEarlierCalls(t *testing.T) {
+	withEngines(t, func(t *testing.T, c *membertest.Cluster, m []testMember) {
+		leader := m[0]
+		many := make([]string, base.MaxLocks)
+		for i := range many {
+			many[i] = fmt.Sprintf("%0900d", i)
+		}
+		_, err := leader.Take(t.Context(), "seats", "ann", time.Hour, many)
+		require.NoError(t, err)
+		for _, other := range m[1:] {
+			c.Network.Delay(leader.member.IP, other.member.IP, 5*time.Millisecond)
+		}
+		var users sync.WaitGroup
+		start := func(call func()) {
+			users.Go(call)
+			synctest.Wait()
+		}
+		for range 2 * rushRefusals {
+			start(func() {
+				_, err := leader.Take(t.Context(), "seats", "bob", time.Hour, many[:1])
+				assert.ErrorIs(t, err, base.ErrLocked)
+			})
+		}
+		users.Wait()
+
+		ctx, cancel := context.WithCancel(t.Context())
+		start(func() {
+			_, err := leader.Acquire(ctx, Request{Names: []string{"seats:free"}})
+			assert.ErrorIs(t, err, base.ErrUnavailable)
+		})
+		for range 2 { // their answers end the next frame before it takes the lock back
+			start(func() {
+				_, err := leader.Of(t.Context(), "seats", "ann")
+				assert.NoError(t, err)
+			})
+		}
+		cancel()
+		synctest.Wait()
+		_, err = leader.Take(t.Context(), "seats", "bob", time.Hour, []string{"free"})
+		assert.NoError(t, err, "the call that failed has had no effect")
+		users.Wait()
 	})
 }
