@@ -11,7 +11,8 @@ import (
 	"github.com/filbertgrid/filbert/internal/base"
 )
 
-const locksPerPage = 1000
+// Each page costs the leader a pass over all locks, so they are as large as it allows.
+const locksPerPage = 10_000
 
 type lockJSON struct {
 	Name    any        `json:"name"`

@@ -52,7 +52,7 @@ type scanCmd struct{ prefixArgs }
 func (c scanCmd) Run(ctx context.Context, g *globals, client *admin.Client) error {
 	header, rows := table{{"KEY", "EXPIRES IN", "VALUE"}}, table{}
 	flush := func() error {
-		slices.SortFunc(rows, func(a, b []any) int { return cmp.Compare(fmt.Sprint(a[0]), fmt.Sprint(b[0])) })
+		slices.SortFunc(rows, func(a, b []any) int { return cmp.Compare(a[0].(string), b[0].(string)) })
 		text := append(header, rows...).String()
 		header, rows = nil, nil
 		return printText(text)
