@@ -123,7 +123,10 @@ func (c *client) endExtension(k *call, now moment) {
 	case k.reply.Status != state.OK:
 	case !c.holds(l, now):
 		// It ended while the answer was on its way, and an end is final.
-		c.endInBackground(l.ticket)
+		// But a fixed lease outlasts its member, whatever that was doing with it.
+		if l.renewed || l.ended != stopped {
+			c.endInBackground(l.ticket)
+		}
 		k.reply.Write = nil
 	default:
 		l.renewed = false

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -326,6 +327,24 @@ func TestShutdownWaitsForDoAndThenFreesRenewedLocks(t *testing.T) {
 		assert.True(t, lockInfo(t, c.Node(1), "fixed").Locked)
 		assert.Zero(t, lockInfo(t, c.Node(1), "taken").Waiters)
 		require.ErrorIs(t, fixed.Unlock(t.Context()), grid.ErrClosed)
+	})
+}
+
+func TestShutdownKeepsOnlyAFixedLeaseThatIsBeingExtended(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		leader, holder, _ := lockRoles(c)
+		renewed, fixed := mustLock(t, c.Node(holder), "renewed"), mustLock(t, c.Node(holder), "fixed", grid.ExpireAfter(time.Hour))
+		delayEveryLink(c, 10*time.Millisecond)
+		var extending sync.WaitGroup
+		for _, lease := range []*grid.Lease{renewed, fixed} {
+			extending.Go(func() { assert.ErrorIs(t, lease.Extend(t.Context(), time.Hour), grid.ErrNotHeld) })
+		}
+		synctest.Wait()
+		require.NoError(t, c.Stop(holder))
+		extending.Wait()
+
+		assert.True(t, lockInfo(t, c.Node(leader), "fixed").Locked)
+		assert.False(t, lockInfo(t, c.Node(leader), "renewed").Locked)
 	})
 }
 
