@@ -82,7 +82,10 @@ func (c *coordinator) promise(from base.MemberID, epoch partition.Epoch) promise
 		return promise{Follows: true, Promised: promised.Next(from)}
 	}
 	c.promised.Store(uint64(epoch))
-	c.tableNeeded.Store(false)
+	// A publisher notes this itself, since its own claim may arrive after it has given that up.
+	if from != c.self {
+		c.tableNeeded.Store(false)
+	}
 	c.claimedAt, c.checking = time.Now(), true
 	// Taking each lock also waits out a hand-over that began under the old promise.
 	c.replicas.each(func(r *replica) { r.pausing = false })

@@ -31,20 +31,16 @@ func (c *coordinator) run() {
 	var highest partition.Epoch // that any member is known to have promised
 	for retry := firstRetry; c.ctx.Err() == nil; {
 		view := c.Members.View()
-		c.mu.Lock()
-		c.look()
-		side := c.side.members
-		c.mu.Unlock()
 		if view.Joined && joinedAt.IsZero() {
 			joinedAt = time.Now()
 		}
+		side, publishes := c.takeOnNeed(time.Since(joinedAt) < foundersGrace && c.awaitsFounders(view))
 		var due <-chan time.Time
-		if len(side) > 0 && c.tableNeeded.Load() {
+		if len(side) > 0 && (publishes || c.tableNeeded.Load()) {
 			switch {
 			case side[0] != c.self:
 				c.nudge(view, side[0])
-			case time.Since(joinedAt) < foundersGrace && c.awaitsFounders(view):
-			default:
+			case publishes:
 				if err := c.publish(view, side, &highest); err != nil {
 					c.Logger.Debug("filbert: a partition table could not be published", "error", err)
 					c.tableNeeded.Store(true)
@@ -63,6 +59,16 @@ func (c *coordinator) run() {
 		case <-due:
 		}
 	}
+}
+
+// takeOnNeed returns the side, and whether this member is now to publish a table
+// for it. Any later change to the side is a new need.
+func (c *coordinator) takeOnNeed(tooEarly bool) (side []base.MemberID, publishes bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.look()
+	side = c.side.members
+	return side, len(side) > 0 && side[0] == c.self && !tooEarly && c.tableNeeded.Swap(false)
 }
 
 // awaitsFounders keeps the founders, who join a moment apart, from each beginning a map of its own.

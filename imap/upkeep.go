@@ -28,6 +28,7 @@ const (
 func (c *coordinator) keepUp() {
 	for c.wakeUpkeep.wait(c.ctx, upkeepEvery) {
 		now := c.now()
+		c.checkClaim()
 		if table := c.table.Load(); table != nil {
 			c.checkTable(table, now)
 			c.tidy(table, now)
@@ -36,6 +37,19 @@ func (c *coordinator) keepUp() {
 			s.probe()
 		}
 		c.streams.flush()
+	}
+}
+
+// checkClaim asks for a table if the one that was claimed has not come.
+func (c *coordinator) checkClaim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var installed partition.Epoch
+	if table := c.table.Load(); table != nil {
+		installed = table.Epoch
+	}
+	if installed != partition.Epoch(c.promised.Load()) && time.Since(c.claimedAt) > stepTimeout {
+		c.needTable()
 	}
 }
 
@@ -50,16 +64,12 @@ func (c *coordinator) checkTable(table *partition.Table, now int64) {
 	default:
 		c.trustedUntil.Store(store.After(now, longestUnnoticedPause))
 	}
-	quiet := time.Since(c.claimedAt)
 	if table.Epoch != partition.Epoch(c.promised.Load()) {
-		if quiet > stepTimeout {
-			c.needTable()
-		}
 		return
 	}
 	// Nobody tells a member that it has been left out, so it asks while it misses one of its table.
 	missesOne := slices.ContainsFunc(table.Members, func(id base.MemberID) bool { return !slices.Contains(c.side.seen, id) })
-	if quiet > progressEvery && (missesOne || table.Members[0] == c.self && table.Unsettled() > 0) {
+	if time.Since(c.claimedAt) > progressEvery && (missesOne || table.Members[0] == c.self && table.Unsettled() > 0) {
 		c.needTable()
 	}
 }
