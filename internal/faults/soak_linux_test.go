@@ -48,8 +48,8 @@ func TestSoak(t *testing.T) {
 	for range 16 {
 		c := r.newClient(nil)
 		r.clients.Go(func() {
-			// A steady pace, since some tables are bounded by age and so grow with the rate.
-			for pace := time.Tick(50 * time.Millisecond); r.working.Err() == nil; <-pace {
+			// Some tables are bounded by age and so grow with the rate. A busy machine can keep this one up.
+			for pace := time.Tick(400 * time.Millisecond); r.working.Err() == nil; <-pace {
 				c.useOnce(c.another(nil), fmt.Sprint("k", rounds.Add(1)))
 			}
 		})

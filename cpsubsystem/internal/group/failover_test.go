@@ -194,14 +194,31 @@ func TestSlowLinksAndASilentFollowerCauseNoElection(t *testing.T) {
 func TestAReturningFollowerCountsAtOnce(t *testing.T) {
 	inCluster(t, 3, false, func(c *cluster) {
 		_, followers, _ := c.roles()
-		c.split(followers[:1], c.except(followers[0]))
-		time.Sleep(time.Minute)
-		c.write(time.Second)
-		c.Heal()
-		c.settle()
-		c.crash(followers[1])
+		c.within(time.Second, "the first election is over in every note", func() bool {
+			return len(takeCensus(followers[0].Membership.View().Members).orphans()) == 0
+		})
+		c.replaceByReturning(followers[1], followers[0])
 		c.write(100 * time.Millisecond)
 	})
+}
+
+// It may still hold another's call for an election, stand in vain, and so return with a later term.
+func TestC4AFollowerCutOffRightAfterAnElectionCostsOneMoreAtMost(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		_, followers, _ := c.roles()
+		c.replaceByReturning(followers[1], followers[0])
+		c.write(2 * time.Second)
+	})
+}
+
+// replaceByReturning cuts one member off for a minute, and crashes another once that is back.
+func (c *cluster) replaceByReturning(crashes, returns *member) {
+	c.split([]*member{returns}, c.except(returns))
+	time.Sleep(time.Minute)
+	c.write(time.Second)
+	c.Heal()
+	c.settle()
+	c.crash(crashes)
 }
 
 func TestWritesResumeSoonAfterEveryoneWasCutOff(t *testing.T) {
