@@ -384,3 +384,30 @@ func TestACallerThatIsTheBackupWaitsForOneRoundTrip(t *testing.T) {
 		c.waitSafe()
 	})
 }
+
+func TestTombstonesAgeThroughMoves(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		stayer := c.byAge()[0]
+		stayer.fill(t, 1000, 1, Write{TTL: time.Second})
+		require.NoError(t, stayer.Clear(t.Context(), "other", nil))
+		tombstones := func() (count int) {
+			for _, n := range c.running() {
+				n.replicas.each(func(r *replica) { count += r.store.Totals().Tombstones })
+			}
+			return count
+		}
+		replaceUntil := func(end time.Time) {
+			for time.Now().Before(end) {
+				c.leave(c.byAge()[2])
+				c.add()
+				c.waitSafe()
+				time.Sleep(2 * time.Second)
+			}
+		}
+		began := time.Now()
+		replaceUntil(began.Add(tombstoneAge / 2))
+		assert.GreaterOrEqual(t, tombstones(), 2*1000)
+		replaceUntil(began.Add(tombstoneAge + 5*time.Second))
+		assert.Zero(t, tombstones())
+	})
+}

@@ -168,8 +168,12 @@ func (r *replica) invite(id base.MemberID) {
 // sendChunk sends records as they are now. Changes go by the same stream, so the
 // follower ends with the latest state of each key, whichever reaches it first.
 func (r *replica) sendChunk(f *follower) {
-	b := f.stream.open()
+	b, now := f.stream.open(), r.now()
 	more := r.store.Walk(f.cursor, chunkBytes, func(name []byte, record *store.Record) {
+		// If each copy began its life anew, a grid that keeps changing would never forget it.
+		if record.Ages() {
+			record.Deadline = r.store.Age(name, record, now)
+		}
 		b = wire.AppendBytes(wire.AppendBool(r.appendHeading(b, f, messageCopy), true), name)
 		b = wire.AppendBytes(record.Append(b), "")
 	})

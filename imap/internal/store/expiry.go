@@ -120,6 +120,16 @@ func (s *Store) nextDue(m *mapPart, now, retry int64, r *Record) bool {
 	return true
 }
 
+// Age is how long the store has had r, one of its own records that age.
+func (s *Store) Age(name []byte, r *Record, now int64) int64 {
+	m := s.part(name)
+	applied := m.clearedAt
+	if r.Kind == Tombstone {
+		applied = m.tombstones.nodes[m.tombstones.find(hashOf(r.Key), r.Key)].wake
+	}
+	return max(now-applied, 0)
+}
+
 // Forget drops the tombstones that arrived before a time, then the oldest of each
 // map until that map's take no more than keepBytes, and the claims that have lapsed.
 // It also frees the memory that the store has given up, so it is due regularly.

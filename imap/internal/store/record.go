@@ -57,6 +57,9 @@ type Record struct {
 // Live reports whether the record is an entry.
 func (r *Record) Live() bool { return r.Kind == Plain || r.Kind == Bound }
 
+// Ages reports whether the record is forgotten some time after it was applied.
+func (r *Record) Ages() bool { return r.Kind == Tombstone || r.Kind == Cleared }
+
 // Remains is the tombstone of an entry that ends by itself. It keeps the
 // entry's version, so that an extension made elsewhere wins over it.
 func (r *Record) Remains() Record {
