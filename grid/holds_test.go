@@ -304,7 +304,7 @@ func TestConfirmSucceedsThoughItsRecordHasToFollow(t *testing.T) {
 
 func TestHoldsAreRewrittenWhenBothCopiesAreLost(t *testing.T) {
 	inCluster(t, 5, func(t *testing.T, c *gridtest.Cluster) {
-		want := map[string]string{}
+		want, firstEnds := map[string]string{}, time.Now().Add(fiveMinutes)
 		for i := range 200 {
 			key := strconv.Itoa(i)
 			want[key] = "user" + key
@@ -319,9 +319,9 @@ func TestHoldsAreRewrittenWhenBothCopiesAreLost(t *testing.T) {
 		require.NotZero(t, c.Node(2).Stats().Map.LostPartitions+c.Node(3).Stats().Map.LostPartitions+c.Node(4).Stats().Map.LostPartitions)
 		assert.Equal(t, want, holdersShown(t, seatsOn(c, 2)))
 
-		time.Sleep(time.Until(ends) - time.Millisecond)
+		time.Sleep(time.Until(firstEnds) - time.Millisecond)
 		assert.Equal(t, len(want), c.Node(c.Leader()).Stats().Locks.Locks, "freed early")
-		time.Sleep(time.Millisecond + expiryBound)
+		time.Sleep(time.Until(ends) + expiryBound)
 		assert.Empty(t, holdersShown(t, seatsOn(c, 3)))
 		assert.Zero(t, c.Node(c.Leader()).Stats().Locks.Locks)
 	})
