@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"time"
 
@@ -27,19 +28,19 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 // map's codec, so that bytes, times and large integers stay what they are.
 type Value struct{ Any any }
 
-// MarshalJSON implements json.Marshaler.
-func (v Value) MarshalJSON() ([]byte, error) {
+// MarshalText implements encoding.TextMarshaler. As JSON of its own, a large
+// value would be parsed several times over.
+func (v Value) MarshalText() ([]byte, error) {
 	packed, err := codec.Marshal(codec.MessagePack{}, v.Any)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(packed)
+	return base64.StdEncoding.AppendEncode(nil, packed), nil
 }
 
-// UnmarshalJSON implements json.Unmarshaler.
-func (v *Value) UnmarshalJSON(data []byte) error {
-	var packed []byte
-	err := json.Unmarshal(data, &packed)
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (v *Value) UnmarshalText(text []byte) error {
+	packed, err := base64.StdEncoding.AppendDecode(nil, text)
 	if err == nil {
 		v.Any, err = codec.Decode[any](codec.MessagePack{}, packed)
 	}
