@@ -103,12 +103,18 @@ func place(copies []replica) Placement {
 			complete[c.Branch]++
 		}
 	}
+	// Of two equal copies a follower is the better to promote. But the better to
+	// merge is a stray, which may have been primary and so know what was read.
+	byRole := func(a, b replica) int { return cmp.Compare(b.Role, a.Role) }
+	if slices.ContainsFunc(copies, func(c replica) bool { return c.standing() == Primary }) {
+		byRole = func(a, b replica) int { return cmp.Compare(a.Role, b.Role) }
+	}
 	slices.SortStableFunc(copies, func(a, b replica) int {
 		if order := cmp.Compare(b.tier(), a.tier()); order != 0 {
 			return order
 		}
 		return cmp.Or(cmp.Compare(complete[b.Branch], complete[a.Branch]), cmp.Compare(b.Branch, a.Branch),
-			cmp.Compare(b.Seq, a.Seq), cmp.Compare(b.Role, a.Role))
+			cmp.Compare(b.Seq, a.Seq), byRole(a, b))
 	})
 	var heads []replica // the best of each branch
 	for _, c := range copies {
