@@ -78,6 +78,9 @@ func holdError(cmd *state.Command, a *state.Answer, err error) error {
 	case a.Status == state.NotHeld:
 		return fmt.Errorf("%w: %q does not hold %s in %q; the hold may have expired",
 			base.ErrNotHeld, cmd.Owner, quoted("key", a.Names), cmd.Map)
+	case a.Status == state.OtherEntry && len(a.Names) > 0:
+		err = fmt.Errorf("%w: key %.200q needs the lock %.200q, which a hold in another map has; rename one of the two maps",
+			base.ErrConflict, a.Names[0], cmd.Map+":"+a.Names[0])
 	case a.Status == state.TooManyKeys:
 		err = fmt.Errorf("%w: one holder can have %d keys in a map", base.ErrTooLarge, state.MaxHeldKeys)
 	default:

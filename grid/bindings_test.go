@@ -57,3 +57,21 @@ func TestOneFenceOfALockIsReleasedByOneEntry(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEntryTakesALeaseOfAnyMemberButNotOfAnotherGrid(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
+		ctx, seats := t.Context(), c.Node(0).Map("seats")
+		other, err := grid.Start(ctx, grid.Config{})
+		require.NoError(t, err)
+		defer other.Close()
+
+		require.ErrorIs(t, seats.PutTTL(ctx, "7", "bob", time.Hour, grid.Releases(mustLock(t, other, "seat:7"))), grid.ErrNotHeld)
+		assert.False(t, isLocked(t, other, "seat:7"), "a put that fails releases its lock")
+		_, err = seats.Get(ctx, "7")
+		require.ErrorIs(t, err, grid.ErrNotFound)
+
+		lease := mustLock(t, c.Node(1), "seat:7")
+		joining := c.Restart(2)
+		require.NoError(t, joining.Map("seats").PutTTL(ctx, "7", "bob", time.Hour, grid.Releases(lease)))
+	})
+}

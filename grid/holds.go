@@ -16,7 +16,9 @@ import (
 // confirm or release it, and it ends by itself.
 //
 // The hold on key "7" of Holds("seats") is the lock "seats:7", which decides,
-// and the entry "7" in the map "seats", which shows it.
+// and the entry "7" in the map "seats", which shows it. Key "2:7" of "show" and
+// key "7" of "show:2" thus need the same lock: while one is held, taking the
+// other is ErrConflict.
 type Holds struct {
 	node *Node
 	name string

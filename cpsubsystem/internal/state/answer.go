@@ -24,7 +24,7 @@ const (
 	NotHeld
 	Deadlock
 	WrongKind  // Locks has the lock as it is in use
-	OtherEntry // the lease is bound to another entry
+	OtherEntry // the lease is bound to another entry, or the lock of the first of Names is
 	OtherAmount
 	Exhausted
 	Overflow

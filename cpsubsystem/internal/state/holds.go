@@ -64,6 +64,16 @@ func (l *lock) keyOf(h *holder) *grant {
 	return l.holders.first.grant
 }
 
+// heldInAnotherMap reports whether the lock is a key of another map's hold. With
+// colons in the names, two maps can have keys that spell the same lock.
+func (l *lock) heldInAnotherMap(mapName string) bool {
+	if l.holders.first == nil {
+		return false
+	}
+	h := l.holders.first.grant.holder()
+	return h != nil && h.mapName != mapName
+}
+
 // keysOf returns the holder's keys, oldest first.
 func (m *Machine) keysOf(c *Command) []*grant {
 	h := m.findHolder(c.Map, c.Owner)
@@ -99,13 +109,15 @@ func (m *Machine) selection(c *Command) (keys []*grant, missing []string) {
 // is allocated before that is ruled out.
 func (m *Machine) take(s *session, c *Command, a *Answer) Status {
 	var own []*grant
-	h := m.findHolder(c.Map, c.Owner)
+	h, refusal := m.findHolder(c.Map, c.Owner), Locked
 	for _, key := range c.Names {
 		l := m.keyLock(c.Map, key)
 		if g := l.keyOf(h); g != nil {
 			own = append(own, g)
 		} else if l != nil {
-			a.Names = append(a.Names, key)
+			if a.Names = append(a.Names, key); l.heldInAnotherMap(c.Map) {
+				refusal, a.Names[0], a.Names[len(a.Names)-1] = OtherEntry, key, a.Names[0]
+			}
 		}
 	}
 	repeat := len(own) == len(c.Names) && !slices.ContainsFunc(own, func(g *grant) bool { return g.fence != own[0].fence })
@@ -117,7 +129,7 @@ func (m *Machine) take(s *session, c *Command, a *Answer) Status {
 		}
 	}
 	if len(a.Names) > 0 {
-		return Locked
+		return refusal
 	}
 
 	replaced, deadline := own, m.now.Add(c.TTL)
@@ -144,7 +156,10 @@ func (m *Machine) InTheWay(mapName, holder string, keys []string) (taken []strin
 		return nil
 	}
 	for i, key := range keys {
-		if m.keyLock(mapName, key) != nil {
+		if l := m.keyLock(mapName, key); l != nil {
+			if l.heldInAnotherMap(mapName) {
+				return nil
+			}
 			taken = append(slices.Grow(taken, len(keys)-i), key)
 		}
 	}
