@@ -63,6 +63,19 @@ func (l *Lease) Bind(ctx context.Context, mapName, key string, ttl time.Duration
 	return change.Write[0], nil
 }
 
+// CheckLease refuses a lease that was granted in another grid.
+func (e *Engine) CheckLease(ctx context.Context, l *Lease) error {
+	sameGroup := func() bool { return l.engine.group.State().Group == e.group.State().Group }
+	if l.engine == e || sameGroup() {
+		return nil
+	}
+	// This member may not know its group yet. It does once it has had an answer.
+	if _, err := e.client.do(ctx, &state.Command{Op: state.OpNothing}); err != nil || sameGroup() {
+		return err
+	}
+	return l.notHeld("it was granted in another grid; take the lock in this one")
+}
+
 func (l *Lease) extend(ctx context.Context, cmd *state.Command) (Change, error) {
 	if err := checkTTL(cmd.TTL); err != nil {
 		return Change{}, about(err, quoted("lock", l.names))

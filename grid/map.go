@@ -97,6 +97,9 @@ func (m *Map[V]) put(ctx context.Context, key string, v V, ttl time.Duration, op
 		return m.refuse(ctx, key, opts, err)
 	}
 	if w.lease != nil {
+		if err := m.node.cp.CheckLease(ctx, w.lease.held); err != nil {
+			return m.refuse(ctx, key, opts, err)
+		}
 		return m.node.holds.PutReleasing(ctx, m.name, key, data, w.Write, w.lease.held)
 	}
 	_, err = m.node.maps.Put(ctx, m.name, key, data, w.Write)

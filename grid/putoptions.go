@@ -50,7 +50,8 @@ func TTLIfNew(d time.Duration) PutOption { return PutOption{kind: putTTLIfNew, t
 
 // Releases hands l's lock over to the entry that [Map.PutTTL] writes: the lock
 // is released when the entry expires or is removed, also if this member is gone
-// by then. If the put fails, the lock is released at once.
+// by then. If the put fails, the lock is released at once. A lease from
+// another grid is ErrNotHeld.
 func Releases(l *Lease) PutOption { return PutOption{kind: putReleases, lease: l} }
 
 // write is what a call and its options ask for.
