@@ -2,6 +2,7 @@ package cpsubsystem
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
@@ -50,15 +51,15 @@ func (e *Engine) entries(from []state.Entry, a anchor) []Entry {
 }
 
 // aboutGrants runs a command that names grants.
-func (e *Engine) aboutGrants(ctx context.Context, op state.Op, grants []Grant) (reply, error) {
-	cmd := state.Command{Op: op, Names: make([]string, len(grants)), Fences: make([]base.Fence, len(grants))}
+func (e *Engine) aboutGrants(ctx context.Context, cmd *state.Command, grants []Grant) (reply, error) {
+	cmd.Names, cmd.Fences = make([]string, len(grants)), make([]base.Fence, len(grants))
 	for i, g := range grants {
 		cmd.Names[i], cmd.Fences[i] = g.Lock, g.Fence
 	}
 	if err := checkCount("locks", len(grants)); err != nil {
 		return reply{}, err
 	}
-	r, err := e.client.do(ctx, &cmd)
+	r, err := e.client.do(ctx, cmd)
 	if err != nil {
 		return r, about(err, quoted("lock", cmd.Names))
 	}
@@ -67,17 +68,22 @@ func (e *Engine) aboutGrants(ctx context.Context, op state.Op, grants []Grant) (
 
 // Free releases the locks of bound entries, and skips those that are over. It
 // leaves those that are being confirmed, and names them in a *LockedError.
-func (e *Engine) Free(ctx context.Context, grants []Grant) (Change, error) {
-	r, err := e.aboutGrants(ctx, state.OpFree, grants)
-	if r.Status == state.Pinned {
+// Unless ifRenewal is 0, a grant that has another Renewal is ErrConflict.
+func (e *Engine) Free(ctx context.Context, grants []Grant, ifRenewal uint64) (Change, error) {
+	r, err := e.aboutGrants(ctx, &state.Command{Op: state.OpFree, Expected: int64(ifRenewal)}, grants)
+	switch r.Status {
+	case state.Pinned:
 		err = &LockedError{Keys: r.Names, Pinned: true}
+	case state.Unchanged:
+		err = fmt.Errorf("%w: lock %.200q has changed since that version of its entry; read it again", base.ErrConflict, grants[0].Lock)
+	default:
 	}
 	return e.change(&r), err
 }
 
 // Due returns the time that each grant has left, or 0 if it is over.
 func (e *Engine) Due(ctx context.Context, grants []Grant) ([]time.Duration, error) {
-	r, err := e.aboutGrants(ctx, state.OpDue, grants)
+	r, err := e.aboutGrants(ctx, &state.Command{Op: state.OpDue}, grants)
 	if err != nil {
 		return nil, err
 	}

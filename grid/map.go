@@ -118,7 +118,7 @@ func (m *Map[V]) SetTTL(ctx context.Context, key string, ttl time.Duration) erro
 // Remove removes key's entry, and reports whether there was one. If the entry
 // releases a lock, that is free when Remove returns.
 func (m *Map[V]) Remove(ctx context.Context, key string) (bool, error) {
-	return m.node.holds.Remove(ctx, m.name, key, 0)
+	return m.node.holds.Remove(ctx, m.name, key)
 }
 
 // RemoveVersion is Remove for an entry that still has that version. Another
@@ -127,6 +127,5 @@ func (m *Map[V]) RemoveVersion(ctx context.Context, key string, version Version)
 	if version == 0 {
 		return fmt.Errorf("%w: no entry has version 0; take that of key %.64q of map %.64q from Entry", ErrConflict, key, m.name)
 	}
-	_, err := m.node.holds.Remove(ctx, m.name, key, base.Version(version))
-	return err
+	return m.node.holds.RemoveVersion(ctx, m.name, key, base.Version(version))
 }

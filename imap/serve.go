@@ -155,6 +155,9 @@ func (r *replica) put(a *access, q *incoming, old *store.Record, out *result) {
 	case conditionFails(q, old):
 		out.status = statusConflict
 		return
+	case q.flags&keepTTL != 0 && r.reserved(a, old):
+		out.status = statusBusy
+		return
 	case q.flags&keepTTL != 0 && exists(old):
 		next.Kind, next.Lock, next.Deadline = old.Kind, old.Lock, old.Deadline
 	case old.Kind == store.Bound:
@@ -230,7 +233,7 @@ func (r *replica) remove(a *access, q *incoming, old *store.Record, out *result)
 	case conditionFails(q, old):
 		out.status = statusConflict
 	case old.Kind == store.Bound:
-		refuseBound(old, out)
+		r.reserve(a, q, old, out)
 	default:
 		if old.Live() {
 			out.number = 1

@@ -18,7 +18,7 @@ const (
 	Again            // a wait ended with nothing granted: ask anew
 	Shortened        // someone else moved the lease's deadline forward
 	Confirmed        // there is nothing left to confirm
-	Unchanged        // the counter exists already, or has another value
+	Unchanged        // a condition did not hold, such as that a counter is new
 	Locked           // Names are in the way
 	Pinned           // Names are being confirmed
 	NotHeld

@@ -137,6 +137,11 @@ func (m *Machine) free(c *Command, a *Answer) Status {
 	for i, name := range c.Names {
 		switch g := m.bound(name, c.Fences[i]); {
 		case g == nil:
+		case c.Expected != 0 && uint64(c.Expected) != g.entry.renewal:
+			// A hold's entry can catch up from here, in case whoever changed the hold has died.
+			if status = Unchanged; g.holder() != nil {
+				a.Write = append(a.Write, m.describe(g))
+			}
 		case g.pinned():
 			status, a.Names = Pinned, append(a.Names, g.entry.key)
 		default:

@@ -25,7 +25,7 @@ const (
 
 	OpBind   // Ticket, Map, Names (the key), TTL
 	OpRetime // Names, Fence, TTL
-	OpFree   // Names, Fences
+	OpFree   // Names, Fences, Expected (the renewal that they must have, or 0 for any)
 	OpDue    // Names, Fences
 
 	OpTake       // Map, Owner, Names (the keys), TTL

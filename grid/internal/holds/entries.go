@@ -33,19 +33,27 @@ func (l *Layer) PutReleasing(ctx context.Context, name, key string, value []byte
 	return err
 }
 
-// Remove removes an entry, and first frees its lock if it has one. With a
-// version, it is an error if that version is not there.
-func (l *Layer) Remove(ctx context.Context, name, key string, ifVersion base.Version) (bool, error) {
-	removed, err := l.maps.Remove(ctx, name, key, ifVersion)
+// Remove removes an entry, and first frees its lock if it has one.
+func (l *Layer) Remove(ctx context.Context, name, key string) (bool, error) {
+	removed, err := l.maps.Remove(ctx, name, key, 0)
 	found, isBound := errors.AsType[*imap.BoundError](err)
 	if !isBound {
 		return removed, err
 	}
-	freed, err := l.free(ctx, name, []imap.Bound{found.Bound})
-	if err == nil && freed == 0 && ifVersion != 0 {
-		err = gone(name, key)
-	}
+	freed, err := l.free(ctx, name, []imap.Bound{found.Bound}, 0)
 	return freed > 0, err
+}
+
+// RemoveVersion is Remove for an entry that has that version until its lock is
+// free. The map holds off changes to the value, and the group notices any to the lock.
+func (l *Layer) RemoveVersion(ctx context.Context, name, key string, version base.Version) error {
+	return l.maps.RemoveVersion(ctx, name, key, version, func(entry imap.Bound) error {
+		freed, err := l.free(ctx, name, []imap.Bound{entry}, entry.Renewal)
+		if err == nil && freed == 0 {
+			return gone(name, key)
+		}
+		return err
+	})
 }
 
 // Clear removes every entry of a map, and frees their locks.
@@ -53,7 +61,7 @@ func (l *Layer) Clear(ctx context.Context, name string) error {
 	return l.maps.Clear(ctx, name, func(ctx context.Context, entries []imap.Bound) error {
 		var errs []error
 		for batch := range slices.Chunk(entries, base.MaxLocks) {
-			_, err := l.free(ctx, name, batch)
+			_, err := l.free(ctx, name, batch, 0)
 			errs = append(errs, err)
 		}
 		return errors.Join(errs...)
@@ -62,12 +70,12 @@ func (l *Layer) Clear(ctx context.Context, name string) error {
 
 // free releases the locks of entries and removes them. It counts the locks
 // that were still held: of two callers that race, one has freed each.
-func (l *Layer) free(ctx context.Context, name string, entries []imap.Bound) (int, error) {
+func (l *Layer) free(ctx context.Context, name string, entries []imap.Bound, ifRenewal uint64) (int, error) {
 	grants := make([]cpsubsystem.Grant, len(entries))
 	for i, entry := range entries {
 		grants[i] = grant(entry.Binding)
 	}
-	change, err := l.cp.Free(ctx, grants)
+	change, err := l.cp.Free(ctx, grants, ifRenewal)
 	freed := len(change.Remove)
 	if err == nil && freed < len(entries) {
 		// Entries whose locks were already free go too.
