@@ -17,7 +17,9 @@ type Lease struct {
 	ticket uint64
 	names  []string
 	fence  base.Fence
-	shared bool // it is a read lock
+
+	shared  bool // it is a read lock
+	probing bool // if it is refused, its caller queues
 
 	// The client's mutex guards the rest.
 	renewed bool   // it may last as long as the session, and no longer

@@ -116,25 +116,17 @@ func (e *Engine) Acquire(ctx context.Context, r Request) (*Lease, error) {
 }
 
 // request asks for a lease, which is granted if the reply's status is OK.
-func (e *Engine) request(ctx context.Context, cmd *state.Command, maxWait time.Duration) (*Lease, reply, error) {
-	c := e.client
+func (e *Engine) request(ctx context.Context, cmd *state.Command, maxWait time.Duration) (l *Lease, r reply, err error) {
 	var waitEnds time.Time
 	if maxWait > 0 && maxWait != Forever {
 		waitEnds = time.Now().Add(min(maxWait, state.MaxTTL))
 	}
 	for attempt := 1; ; attempt++ {
-		var waitOver <-chan time.Time
-		if !waitEnds.IsZero() {
-			waitOver = time.After(time.Until(waitEnds))
-		}
-		l := &Lease{engine: e, ticket: c.tickets.Add(1), names: cmd.Names}
-		cmd.Ticket = l.ticket
-		k := c.newCall(cmd)
-		k.lease = l
-		r, err := c.exchange(ctx, k, waitOver)
-		if errors.Is(err, errWaitOver) {
-			// Calls are applied in order, so after this one the queue is left.
-			_, _ = c.insist(briefly, &state.Command{Op: state.OpNothing})
+		if cmd.Wait && cmd.TTL > e.client.sessionTTL {
+			l, r, err = e.askForLongLease(ctx, *cmd, waitEnds)
+		} else {
+			l = e.newLease(cmd)
+			r, err = l.ask(ctx, cmd, waitEnds)
 		}
 		if err != nil || r.Status != state.Again {
 			return l, r, err
@@ -143,6 +135,28 @@ func (e *Engine) request(ctx context.Context, cmd *state.Command, maxWait time.D
 			return nil, r, fmt.Errorf("%w: each grant had ended by the time it arrived; ask for a longer lease", base.ErrNotHeld)
 		}
 	}
+}
+
+func (e *Engine) newLease(cmd *state.Command) *Lease {
+	cmd.Ticket = e.client.tickets.Add(1)
+	return &Lease{engine: e, ticket: cmd.Ticket, names: cmd.Names}
+}
+
+// ask runs a command for the lease. waitEnds is the end of MaxWait, or zero.
+func (l *Lease) ask(ctx context.Context, cmd *state.Command, waitEnds time.Time) (reply, error) {
+	var waitOver <-chan time.Time
+	if !waitEnds.IsZero() {
+		waitOver = time.After(time.Until(waitEnds))
+	}
+	c := l.engine.client
+	k := c.newCall(cmd)
+	k.lease = l
+	r, err := c.exchange(ctx, k, waitOver)
+	if errors.Is(err, errWaitOver) {
+		// Calls are applied in order, so after this one the queue is left.
+		_, _ = c.insist(briefly, &state.Command{Op: state.OpNothing})
+	}
+	return r, err
 }
 
 func (r *Request) refusal(a *state.Answer) error {

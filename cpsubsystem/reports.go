@@ -116,7 +116,9 @@ func (c *client) takeDecision(k *call) {
 		c.beginLease(k)
 	default:
 		c.leases.Remove(&k.lease.link)
-		c.stats.Refusals++
+		if !k.lease.probing || k.reply.Status != state.Locked {
+			c.stats.Refusals++
+		}
 	}
 	c.finish(k)
 }
