@@ -68,6 +68,9 @@ func (e *Engine) changeByFence(cmd *state.Command, r *reply, err error) (Change,
 		return e.change(r), nil
 	case r.Status == state.Pinned:
 		return Change{}, &LockedError{Keys: r.Names, Pinned: true}
+	case r.Status == state.Unchanged:
+		return Change{}, fmt.Errorf("%w: the answer to the unlock of %s was lost; see Info for who has it now",
+			base.ErrUnknownOutcome, quoted("lock", cmd.Names))
 	default:
 		return Change{}, fmt.Errorf("%w: %s is not held with fence %d", base.ErrNotHeld, quoted("lock", cmd.Names), cmd.Fence)
 	}

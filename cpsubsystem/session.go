@@ -82,6 +82,9 @@ func (c *client) loseSession(why ending, unapplied bool) {
 		switch {
 		case unapplied || k.onlyReads() || k.op == state.OpEnd || k.op == state.OpConfirm:
 			c.flight.calls = append(c.flight.calls, k)
+		case k.op == state.OpUnlock:
+			k.command = state.UnlockAgain(k.command)
+			c.flight.calls = append(c.flight.calls, k)
 		case k.asksForLease():
 			c.endInBackground(k.lease.ticket)
 			c.enqueue(k)

@@ -19,7 +19,7 @@ const (
 	OpAcquire // Ticket, Names, Kind, Capacity, Weight, Owner, TTL, Wait, Upgrades
 	OpEnd     // Ticket: releases, unpins or stops waiting
 	OpExtend  // Ticket, TTL
-	OpUnlock  // Names, Fence
+	OpUnlock  // Names, Fence, Expected (see UnlockAgain)
 	OpProlong // Names, Fence, TTL
 	OpInfo    // Names
 
@@ -137,6 +137,20 @@ func (c *Command) read(r *reader) {
 	c.Fence = base.Fence(r.Int())
 	c.Fences = readInts(r, c.Fences)
 	c.Amount, c.Expected = r.Int(), r.Int()
+}
+
+// perhapsApplied is the Expected of an OpUnlock that is sent a second time.
+const perhapsApplied = 1
+
+// UnlockAgain rewrites an encoded OpUnlock whose answer is lost for good, so
+// that it is safe to send again. It then leaves reentrant grants, of which the
+// first may have ended one, and is Unchanged if it finds no other.
+func UnlockAgain(command []byte) []byte {
+	var c Command
+	r := newReader(command)
+	c.read(&r)
+	c.Expected = perhapsApplied
+	return c.Append(command[:0])
 }
 
 // valid repeats the checks of the sender that the machine relies on.

@@ -237,16 +237,21 @@ func (m *Machine) findGrant(name string, matches func(*grant) bool) *grant {
 // unlock ends the latest grant of each lock under the fence.
 func (m *Machine) unlock(c *Command, a *Answer) Status {
 	var grants []*grant
+	again := c.Expected == perhapsApplied
 	for _, name := range c.Names {
 		g := m.findGrant(name, func(h *grant) bool { return h.fence == c.Fence })
-		if g != nil && !slices.Contains(grants, g) {
+		if g != nil && (!again || g.owner == "") && !slices.Contains(grants, g) {
 			grants = append(grants, g)
 		}
 	}
-	if len(grants) == 0 {
+	switch {
+	case len(grants) > 0:
+		return m.revokeUnlessPinned(grants, a)
+	case again:
+		return Unchanged
+	default:
 		return NotHeld
 	}
-	return m.revokeUnlessPinned(grants, a)
 }
 
 // info describes the first of the locks that is held, or else waited for.
