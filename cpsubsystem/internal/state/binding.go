@@ -30,6 +30,8 @@ func (g *grant) holder() *holder {
 	return g.entry.holder
 }
 
+func (g *grant) isBound() bool { return g.entry != nil }
+
 func (g *grant) pinned() bool { return g.entry != nil && g.entry.pin != nil }
 
 func (m *Machine) bind(g *grant, b *binding) {
@@ -91,7 +93,7 @@ func (m *Machine) renew(g *grant, deadline Time, a *Answer) {
 
 // bound returns the grant that an entry names, or nil if it is over.
 func (m *Machine) bound(name string, fence base.Fence) *grant {
-	return m.findGrant(name, func(g *grant) bool { return g.fence == fence && g.entry != nil })
+	return m.findGrant(name, fence, (*grant).isBound)
 }
 
 // anyPinned adds the pinned keys among grants to the answer.

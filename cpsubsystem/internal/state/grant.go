@@ -16,6 +16,7 @@ type lock struct {
 	changed          bool // it is in Machine.changed
 	capacity, used   int64
 	holders, waiters line
+	roll             *roll // nil until holders is too long to search
 	link             index.Link[lock]
 }
 
@@ -114,6 +115,9 @@ func (m *Machine) hold(g *grant, fence base.Fence) {
 		p := &g.places[i]
 		p.lock.holders.insert(p, nil)
 		p.lock.used += g.weight
+		if p.lock.roll != nil {
+			p.lock.roll.add(g)
+		}
 	}
 }
 
@@ -144,6 +148,9 @@ func (m *Machine) leaveLines(g *grant) {
 		} else {
 			l.holders.remove(p)
 			l.used -= g.weight
+			if l.roll != nil {
+				l.roll.remove(g)
+			}
 		}
 		if !l.changed {
 			l.changed = true

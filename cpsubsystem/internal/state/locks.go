@@ -85,7 +85,8 @@ func (m *Machine) prepareUpgrade(g *grant, c *Command) Status {
 	if first := l.waiters.first; first != nil && first.grant.upgrades != nil {
 		return Deadlock // each would wait for the other's read lock
 	}
-	if reader.owner != "" && l.holders.latest(func(h *grant) bool { return h != reader && h.owner == reader.owner }) != nil {
+	another := func(h *grant) bool { return h != reader && h.owner == reader.owner }
+	if reader.owner != "" && l.holdersFor(rollKey{owner: reader.owner}).latest(another) != nil {
 		return Deadlock // it would wait for its owner's other read lock
 	}
 	g.upgrades, g.owner = reader, reader.owner
@@ -97,7 +98,7 @@ func (l *lock) heldBy(owner string, weight int64) *grant {
 	if owner == "" {
 		return nil
 	}
-	return l.holders.latest(func(h *grant) bool { return h.owner == owner && h.weight >= weight })
+	return l.holdersFor(rollKey{owner: owner}).latest(func(h *grant) bool { return h.owner == owner && h.weight >= weight })
 }
 
 // reentered returns the grant under which g's owner has the lock already, or nil.
@@ -211,14 +212,14 @@ func (m *Machine) extend(id ticket, c *Command, a *Answer) Status {
 // Entries name their grant by lock and fence, so they could not tell the two apart.
 func (g *grant) fenceIsBound() bool {
 	return g.owner != "" && slices.ContainsFunc(g.places, func(p place) bool {
-		return p.lock.holders.latest(func(h *grant) bool { return h.fence == g.fence && h.entry != nil }) != nil
+		return p.lock.under(g.fence, (*grant).isBound) != nil
 	})
 }
 
 // prolong lengthens a fixed lease by its fence. It never shortens one, since
 // the member that took it may be counting on the later time.
 func (m *Machine) prolong(c *Command) Status {
-	g := m.findGrant(c.Names[0], func(g *grant) bool { return g.fence == c.Fence && g.deadline != 0 && g.entry == nil })
+	g := m.findGrant(c.Names[0], c.Fence, func(g *grant) bool { return g.deadline != 0 && g.entry == nil })
 	if g == nil {
 		return NotHeld
 	}
@@ -226,12 +227,16 @@ func (m *Machine) prolong(c *Command) Status {
 	return OK
 }
 
-// findGrant returns the lock's latest grant that matches, or nil.
-func (m *Machine) findGrant(name string, matches func(*grant) bool) *grant {
+// findGrant returns the lock's latest grant under the fence that matches, or nil.
+func (m *Machine) findGrant(name string, fence base.Fence, matches func(*grant) bool) *grant {
 	if l := m.lockNamed(name); l != nil {
-		return l.holders.latest(matches)
+		return l.under(fence, matches)
 	}
 	return nil
+}
+
+func (l *lock) under(fence base.Fence, matches func(*grant) bool) *grant {
+	return l.holdersFor(rollKey{fence: fence}).latest(func(g *grant) bool { return g.fence == fence && matches(g) })
 }
 
 // unlock ends the latest grant of each lock under the fence.
@@ -239,7 +244,7 @@ func (m *Machine) unlock(c *Command, a *Answer) Status {
 	var grants []*grant
 	again := c.Expected == perhapsApplied
 	for _, name := range c.Names {
-		g := m.findGrant(name, func(h *grant) bool { return h.fence == c.Fence })
+		g := m.findGrant(name, c.Fence, func(*grant) bool { return true })
 		if g != nil && (!again || g.owner == "") && !slices.Contains(grants, g) {
 			grants = append(grants, g)
 		}
