@@ -49,6 +49,7 @@ type client struct {
 	// This member's own copy answered before the leader did, so the leader can
 	// save its report. Every tend puts that to the test again.
 	selfServed bool
+	spared     bool // it did so for the latest frame, and saves the notices that follow too
 	rush       bool // most Takes are being refused
 
 	view    *group.State

@@ -53,6 +53,7 @@ func (c *client) takeReport(p *state.Report, own *replica) {
 	default:
 		// A copy that had no rival has not shown that it is the quicker.
 		c.selfServed = own != nil && (c.selfServed || !c.flight.spared)
+		c.spared = c.flight.spared
 		c.renewSession(p, now)
 		answered := c.takeAnswers(p, now)
 		c.screen(own, answered)
@@ -144,5 +145,17 @@ func (c *client) takeNotices(p *state.Report) {
 		default:
 			c.endLease(l, endedByGrid)
 		}
+	}
+}
+
+// fetchSparedNotices asks once for what the leader has left to this member's own
+// copy, which may have stopped. A busy member's next frame fetches that anyway.
+func (c *client) fetchSparedNotices(now moment) {
+	switch {
+	case !c.spared || c.flight.open || c.leases.Len() == 0:
+	case now.sub(c.session.anchor.sent) < tendEvery:
+		c.keepTending()
+	default:
+		c.ask = true
 	}
 }

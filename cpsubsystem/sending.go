@@ -82,6 +82,7 @@ func (c *client) tend() {
 	}
 	c.tendCrowd(now)
 	c.tendLeases(now)
+	c.fetchSparedNotices(now)
 	if c.flight.open || len(c.queue) > 0 || c.ask {
 		c.keepTending()
 	}
