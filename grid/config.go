@@ -2,6 +2,7 @@ package grid
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,7 +34,8 @@ type Config struct {
 	// Name keeps grids apart: those of different names never mix.
 	Name string
 	// Secret authenticates and encrypts all traffic. It needs 16 bytes or more,
-	// not counting space around it, and is required off loopback.
+	// not counting space around it, and is required off loopback. Package fmt,
+	// slog and json.Marshal do not show it.
 	Secret string
 	// DataDir keeps locks, holds and counters on disk. By default they are in
 	// memory only. Maps always are.
@@ -63,6 +65,28 @@ func badConfig(field, format string, args ...any) error {
 // LogValue keeps the Secret out of a log that is given a whole Config.
 func (c Config) LogValue() slog.Value {
 	return slog.GroupValue(slog.String("addr", c.Addr), slog.Any("join", c.Join), slog.String("name", c.Name))
+}
+
+// Format prints a Config as fmt would, with its Secret hidden.
+func (c Config) Format(f fmt.State, verb rune) {
+	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), c.masked())
+}
+
+// MarshalJSON hides the Secret, also where a Config is part of what is logged.
+func (c Config) MarshalJSON() ([]byte, error) { return json.Marshal(c.masked()) }
+
+// hiddenSecret is too short for Start, should a printed Config be read back.
+const hiddenSecret = "(hidden)"
+
+type configFields Config
+
+// masked has the fields of c and none of its methods.
+func (c Config) masked() any {
+	if c.Secret != "" {
+		c.Secret = hiddenSecret
+	}
+	type Config configFields // for %#v, which prints the name
+	return Config(c)
 }
 
 // completed returns c with its input tidied and its defaults filled in.

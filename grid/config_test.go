@@ -1,12 +1,15 @@
 package grid_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/filbertgrid/filbert/grid"
 	"github.com/filbertgrid/filbert/grid/gridtest"
@@ -46,4 +49,41 @@ func TestAMemberThatCannotJoinLogsWhyUntilItHas(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, 4, warnings())
 	}, func(cfg *grid.Config) { cfg.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+}
+
+func TestAPrintedConfigShowsAllButTheSecret(t *testing.T) {
+	cfg := grid.Config{Name: "shop", Secret: testSecret}
+	for _, value := range []any{cfg, &cfg, []grid.Config{cfg}, struct{ Grid grid.Config }{cfg}} {
+		var text, asJSON strings.Builder
+		slog.New(slog.NewTextHandler(&text, nil)).Info("starting", "config", value)
+		slog.New(slog.NewJSONHandler(&asJSON, nil)).Info("starting", "config", value)
+		printed := []string{text.String(), asJSON.String()}
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
+			printed = append(printed, fmt.Sprintf(verb, value))
+		}
+		for _, line := range printed {
+			assert.NotContains(t, line, testSecret)
+			assert.Contains(t, line, "shop")
+		}
+	}
+	assert.Contains(t, fmt.Sprintf("%#v", cfg), `grid.Config{Addr:""`)
+	assert.Contains(t, fmt.Sprintf("%+v", grid.Config{}), "Secret: ", "one that is not set shows as that")
+}
+
+func TestAConfigIsReadFromJSONButAHiddenSecretIsRefused(t *testing.T) {
+	var cfg grid.Config
+	require.NoError(t, json.Unmarshal([]byte(`{"Secret": "`+testSecret+`"}`), &cfg))
+	require.Equal(t, testSecret, cfg.Secret)
+	written, err := json.Marshal(cfg)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(written, &cfg))
+	_, err = grid.Start(t.Context(), cfg)
+	assert.ErrorContains(t, err, "Config.Secret")
+}
+
+func TestAPrintedNodeDoesNotShowTheSecret(t *testing.T) {
+	node, err := grid.Start(t.Context(), grid.Config{Secret: testSecret})
+	require.NoError(t, err)
+	require.NoError(t, node.Close())
+	assert.NotContains(t, fmt.Sprintf("%+v", node), testSecret)
 }
