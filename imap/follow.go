@@ -22,6 +22,7 @@ const (
 	messageSeal                    // seq, clock: the copy is complete
 	messageChange                  // a map's name and a record, if any; a journal's note
 	messageHandOver                // epoch, followers with their ties: be primary
+	messageRead                    // a map's name, a key, how long ago it was read
 )
 
 // instruction is a message as it was read.
@@ -34,6 +35,8 @@ type instruction struct {
 	seq           uint64
 	clock         base.Version
 	name, note    []byte
+	key           []byte
+	age           int64
 	record        store.Record
 	followers     []*follower
 }
@@ -56,6 +59,8 @@ func (m *instruction) read(in *wire.Reader) {
 		for range in.Count() {
 			m.followers = append(m.followers, &follower{id: base.MemberID(in.Fixed()), tie: in.Fixed(), phase: complete})
 		}
+	case messageRead:
+		m.name, m.key, m.age = in.Bytes(), in.Bytes(), in.Int()
 	default:
 		in.Fail()
 	}
@@ -151,6 +156,8 @@ func (r *replica) obey(from base.MemberID, m *instruction, now int64) bool {
 		r.seq, r.clock, r.partial = m.seq, max(r.clock, m.clock), false
 	case messageHandOver:
 		return r.takeOver(m, now)
+	case messageRead:
+		r.store.Touch(m.name, m.key, now-m.age)
 	case messageChange:
 		r.seq++
 		r.leader = from

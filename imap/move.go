@@ -36,6 +36,8 @@ type follower struct {
 	acked  uint64
 	latest *batch // that has a message to it; valid while that is unanswered
 	cursor *store.Cursor
+	// readsUpTo is the store's turn up to which it has been told of reads.
+	readsUpTo uint64
 	// refusedAt is set once it has refused a message.
 	refusedAt time.Time
 }
@@ -184,6 +186,7 @@ func (r *replica) sendChunk(f *follower) {
 		r.post(f, messageCopy, wire.AppendBytes(wire.AppendBool(r.message(f, messageCopy), false), note))
 	}
 	f.phase, f.cursor = sealed, nil
+	r.shareReads()
 	r.post(f, messageSeal, wire.AppendFixed(wire.AppendFixed(r.message(f, messageSeal), r.seq), uint64(r.clock)))
 }
 
@@ -194,6 +197,7 @@ func (r *replica) handOver() {
 	if r.want.Backup == r.self {
 		backup = &follower{id: r.self, tie: tie}
 	}
+	r.shareReads()
 	heir.stream.handOvers.Add(1)
 	b := wire.AppendFixed(r.message(heir, messageHandOver), uint64(r.epoch))
 	if backup == nil {

@@ -32,6 +32,11 @@ func (c *coordinator) keepUp() {
 		if table := c.table.Load(); table != nil {
 			c.checkTable(table, now)
 			c.tidy(table, now)
+			c.replicas.each(func(r *replica) {
+				if r.takesWrites() {
+					r.shareReads()
+				}
+			})
 		}
 		for _, s := range c.streams.list() {
 			s.probe()

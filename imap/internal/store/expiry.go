@@ -33,8 +33,8 @@ func (s *Store) nextIdle(m *mapPart) int64 {
 	return s.idleDeadline(m, m.entries.recency.oldest)
 }
 
-// RestartIdle counts every entry as used now. Reads are not replicated, so a
-// new primary cannot know which entries were idle.
+// RestartIdle counts every entry as used now. A new primary has not been told
+// of every read, so it cannot know which entries were idle.
 func (s *Store) RestartIdle(now int64) { s.idleSince = now }
 
 // Touch notes a read of a plain entry.
@@ -45,15 +45,38 @@ func (s *Store) Touch(name, key []byte, now int64) {
 	}
 }
 
-// KeptByReads reports whether the entry was read from this copy within its
-// MaxIdle and since it was last applied, which other copies cannot know.
+// KeptByReads reports whether the entry was read within its MaxIdle and since it
+// was last applied, which the other side of a split cannot know.
 func (s *Store) KeptByReads(name, key []byte, now int64) bool {
 	m, i := s.findByUse(name, key)
 	if i == none || m.maxIdle == 0 {
 		return false
 	}
-	last := m.entries.recency.uses[i]
+	return m.keeps(m.entries.recency.uses[i], now)
+}
+
+func (m *mapPart) keeps(last use, now int64) bool {
 	return last.read && After(last.at, m.maxIdle) > now
+}
+
+// ReadsAfter visits the entries that are kept by a read after the given turn, with
+// that read's age. It returns the turn to go on from. visit must not change the store.
+func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, age int64)) uint64 {
+	var r Record
+	for name, maxIdle := range s.config.ByUse {
+		m := s.maps[name]
+		if maxIdle == 0 || m == nil || m.entries == nil {
+			continue
+		}
+		uses := m.entries.recency.uses
+		for i := m.entries.recency.newest; i != none && uses[i].turn > turn; i = uses[i].older {
+			if m.keeps(uses[i], now) {
+				m.entries.read(i, &r)
+				visit(m.name, r.Key, max(now-uses[i].at, 0))
+			}
+		}
+	}
+	return s.config.turns.Load()
 }
 
 // findByUse finds a plain entry of a map that is kept in order of use.
