@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,9 +16,12 @@ import (
 	"github.com/filbertgrid/filbert/grid"
 )
 
-var errSold = errors.New("already sold")
+var (
+	errSold       = errors.New("already sold")
+	errCouponUsed = errors.New("coupon already used")
+)
 
-// ledger is the database, which has the last word on who bought a seat.
+// ledger is the database, which has the last word on who bought a seat and who used a coupon.
 type ledger struct{ *sql.DB }
 
 type sale struct {
@@ -47,6 +51,7 @@ func (l *ledger) create(ctx context.Context) error {
 	_, err := l.ExecContext(ctx, `
 		CREATE TABLE IF NOT EXISTS bookings (
 			seat TEXT PRIMARY KEY, holder TEXT NOT NULL, fence BIGINT NOT NULL, coupon BOOLEAN NOT NULL);
+		CREATE TABLE IF NOT EXISTS coupons (holder TEXT PRIMARY KEY, seats TEXT NOT NULL);
 		CREATE TABLE IF NOT EXISTS waitlist (holder TEXT PRIMARY KEY, since BIGINT NOT NULL)`)
 	return err
 }
@@ -72,7 +77,24 @@ func (l *ledger) book(ctx context.Context, hold grid.Hold, coupon bool) error {
 			return err
 		}
 	}
+	if coupon {
+		if err := redeem(ctx, tx, hold); err != nil {
+			return err
+		}
+	}
 	return tx.Commit()
+}
+
+// redeem spends the holder's one coupon on these seats, unless it went to others.
+func redeem(ctx context.Context, tx *sql.Tx, hold grid.Hold) error {
+	err := tx.QueryRowContext(ctx, `
+		INSERT INTO coupons VALUES ($1, $2)
+		ON CONFLICT (holder) DO UPDATE SET seats = excluded.seats WHERE coupons.seats = excluded.seats
+		RETURNING holder`, hold.Holder, strings.Join(slices.Sorted(slices.Values(hold.Keys)), ",")).Scan(new(string))
+	if errors.Is(err, sql.ErrNoRows) {
+		return errCouponUsed
+	}
+	return err
 }
 
 func (l *ledger) sales(ctx context.Context) (sales []sale, err error) {

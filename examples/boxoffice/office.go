@@ -78,6 +78,7 @@ func (o *office) pick(ctx context.Context, user string, seats []string) error {
 func (o *office) pay(ctx context.Context, user string, seats []string, coupon bool) error {
 	err := o.seats.Confirm(ctx, user, seats, untilTheShow, func(ctx context.Context, hold grid.Hold) error {
 		if coupon {
+			// This sets one aside for the user, however often they ask. The ledger lets them spend it once.
 			if _, err := o.coupons.TakeOnce(ctx, user, 1); err != nil {
 				return err
 			}

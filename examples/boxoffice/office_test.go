@@ -46,6 +46,24 @@ func TestASaleThatTheGridMissedIsRefusedAndRestored(t *testing.T) {
 	assert.Equal(t, grid.Claim{Holder: "alice", Confirmed: true}, claim)
 }
 
+func TestAUserGetsOneCoupon(t *testing.T) {
+	o, ctx := officeOfOne(t), t.Context()
+	require.NoError(t, o.pick(ctx, "alice", []string{"A1", "A2"}))
+	// As by an instance that died before its confirmation.
+	require.NoError(t, o.ledger.book(ctx, grid.Hold{Holder: "alice", Fence: 1, Keys: []string{"A2", "A1"}}, true))
+	require.NoError(t, o.pay(ctx, "alice", []string{"A1", "A2"}, true), "the same purchase may be repeated")
+
+	require.NoError(t, o.pick(ctx, "alice", []string{"B1"}))
+	err := o.pay(ctx, "alice", []string{"B1"}, true)
+	require.ErrorIs(t, err, errCouponUsed)
+	status, _ := explain(err)
+	assert.Equal(t, http.StatusPaymentRequired, status)
+	require.NoError(t, o.pay(ctx, "alice", []string{"B1"}, false), "the seat is still held")
+	sales, err := o.ledger.sales(ctx)
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []sale{{"A1", "alice", true}, {"A2", "alice", true}, {"B1", "alice", false}}, sales)
+}
+
 func TestRequestsAreChecked(t *testing.T) {
 	handler := routes(t.Context(), officeOfOne(t), nil)
 	for _, request := range []struct {

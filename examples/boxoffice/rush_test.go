@@ -42,7 +42,7 @@ func emptyDatabase(tb testing.TB, kind string) string {
 	if url == "" {
 		tb.Skip("set BOXOFFICE_TEST_POSTGRES to the URL of a PostgreSQL database that the test may empty")
 	}
-	_, err := mustOpen(tb, url).Exec(`DROP TABLE IF EXISTS bookings, waitlist`)
+	_, err := mustOpen(tb, url).Exec(`DROP TABLE IF EXISTS bookings, coupons, waitlist`)
 	require.NoError(tb, err)
 	return url
 }

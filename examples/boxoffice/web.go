@@ -95,6 +95,8 @@ func explain(err error) (status int, message string) {
 		return http.StatusGone, "Your hold has run out. Please pick again."
 	case errors.Is(err, grid.ErrExhausted):
 		return http.StatusPaymentRequired, "The coupons are gone. Your seats are still held."
+	case errors.Is(err, errCouponUsed):
+		return http.StatusPaymentRequired, "You have used your coupon. Your seats are still held."
 	case !errors.Is(err, context.Canceled):
 		slog.Error("a request failed", "cause", err)
 	}
