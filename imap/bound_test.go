@@ -2,6 +2,7 @@ package imap
 
 import (
 	"context"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -113,5 +114,36 @@ func TestInAMergeABoundEntryBeatsALaterPlainWrite(t *testing.T) {
 		c.Heal()
 		c.waitSafe()
 		assert.Equal(t, "ann", nodes[1].value(t, "7"))
+	})
+}
+
+func TestPlainEntriesExpireOnTimeBehindBoundOnesThatGetNoVerdict(t *testing.T) {
+	const bound = 6 * maxDueBatch
+	var quorum atomic.Bool
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		c.leave(c.running()[1])
+		c.waitSafe()
+		n := c.running()[0]
+		writes := make([]BoundWrite, bound)
+		for i := range writes {
+			writes[i] = seat(5, 0, "ann")
+			writes[i].Key = strconv.Itoa(i)
+		}
+		require.NoError(t, n.PutBound(t.Context(), testMap, writes))
+		n.put(t, "plain", "v", Write{TTL: time.Minute + 100*time.Millisecond})
+		time.Sleep(time.Minute + 150*time.Millisecond)
+		assert.EqualValues(t, 1, n.Stats().Expired)
+
+		time.Sleep(10 * time.Second)
+		quorum.Store(true)
+		time.Sleep(dueTimeout + dueAgain)
+		assert.EqualValues(t, 1+bound, n.Stats().Expired)
+	}, func(cfg *Config) {
+		cfg.Due = func(ctx context.Context, due []Binding) ([]time.Duration, error) {
+			if !quorum.Load() {
+				<-ctx.Done()
+			}
+			return make([]time.Duration, len(due)), ctx.Err()
+		}
 	})
 }

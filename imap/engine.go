@@ -69,7 +69,7 @@ func New(cfg Config) (*Engine, error) {
 
 // Start runs the engine's goroutines.
 func (e *Engine) Start() {
-	releaser := &releaser{member: e.member, queue: make(chan dueEntry, maxDueQueue)}
+	releaser := &releaser{member: e.member, wake: newSignal()}
 	for _, job := range []func(){
 		e.coordinator.run, e.coordinator.keepUp, e.coordinator.emptied.run, releaser.run,
 		func() { move(e.member, e.replicas) },

@@ -2,6 +2,7 @@ package imap
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/filbertgrid/filbert/imap/internal/store"
@@ -17,7 +18,6 @@ const (
 	longestExpirySleep = time.Second
 
 	maxDueBatch = base.MaxLocks
-	maxDueQueue = 4 * maxDueBatch
 	dueTimeout  = time.Second
 	// A bound entry whose release got no answer is due again after this long.
 	dueAgain = dueTimeout + 100*time.Millisecond
@@ -64,17 +64,15 @@ func expire(m *member, rs *replicas, releaser *releaser) {
 // expireDue reports whether it stopped for the sake of other partitions and calls.
 func (r *replica) expireDue(now int64, releaser *releaser) (more bool) {
 	n, size := 0, 0
-	if releaser.hasRoom() || !r.locksAnswer(now) {
-		for name, entry := range r.store.Due(now, store.After(now, dueAgain)) {
-			if n, size = n+1, size+len(entry.Value); entry.Kind == store.Bound {
-				releaser.ask(dueEntry{r, name, boundOf(entry)})
-			} else {
-				a := r.access(name, now)
-				r.end(&a, listeners.Expired, entry)
-			}
-			if more = n == expiriesPerHold || size > batchBytes; more {
-				break
-			}
+	for name, entry := range r.store.Due(now, store.After(now, dueAgain)) {
+		if n, size = n+1, size+len(entry.Value); entry.Kind == store.Bound {
+			releaser.ask(dueEntry{r, string(name), boundOf(entry)})
+		} else {
+			a := r.access(name, now)
+			r.end(&a, listeners.Expired, entry)
+		}
+		if more = n == expiriesPerHold || size > batchBytes; more {
+			break
 		}
 	}
 	r.wake.Store(r.store.Wake())
@@ -86,36 +84,51 @@ func (m *member) locksAnswer(now int64) bool { return now >= m.locksSilentUntil.
 
 type dueEntry struct {
 	replica *replica
-	name    []byte
+	name    string
 	Bound
 }
 
-// releaser asks the locks about the bound entries that are due.
+// releaser asks the locks about the bound entries that are due. Its queue has
+// room for each of them once, so that no plain entry waits behind them.
 type releaser struct {
 	*member
-	queue chan dueEntry
+	wake signal
+
+	mu     sync.Mutex
+	queue  []dueEntry
+	queued map[dueEntry]bool
 }
 
-func (rl *releaser) hasRoom() bool { return len(rl.queue) <= maxDueQueue-expiriesPerHold }
-
-// ask drops the entry if the queue is full, since it comes due again.
 func (rl *releaser) ask(entry dueEntry) {
-	select {
-	case rl.queue <- entry:
-	default:
+	rl.mu.Lock()
+	defer rl.mu.Unlock()
+	if rl.queued == nil {
+		rl.queued = map[dueEntry]bool{}
+	}
+	if !rl.queued[entry] {
+		rl.queue, rl.queued[entry] = append(rl.queue, entry), true
+		rl.wake.raise()
 	}
 }
 
+func (rl *releaser) nextBatch() []dueEntry {
+	rl.mu.Lock()
+	defer rl.mu.Unlock()
+	entries := rl.queue[:min(len(rl.queue), maxDueBatch)]
+	if rl.queue = rl.queue[len(entries):]; len(rl.queue) == 0 {
+		rl.queue, rl.queued = nil, nil
+		return entries
+	}
+	for _, entry := range entries {
+		delete(rl.queued, entry)
+	}
+	rl.wake.raise()
+	return entries
+}
+
 func (rl *releaser) run() {
-	for {
-		select {
-		case <-rl.ctx.Done():
-			return
-		case first := <-rl.queue:
-			entries := []dueEntry{first}
-			for len(entries) < maxDueBatch && len(rl.queue) > 0 {
-				entries = append(entries, <-rl.queue)
-			}
+	for rl.wake.wait(rl.ctx, forever) {
+		if entries := rl.nextBatch(); len(entries) > 0 {
 			rl.release(entries)
 		}
 	}
@@ -143,7 +156,7 @@ func (rl *releaser) release(entries []dueEntry) {
 // settle acts on the lock's verdict, unless the entry has changed meanwhile.
 func (r *replica) settle(due *dueEntry, left time.Duration, now int64) {
 	var entry store.Record
-	a := r.access(due.name, now)
+	a := r.access([]byte(due.name), now)
 	r.store.Find(a.name, []byte(due.Key), now, &entry)
 	switch {
 	case entry.Kind != store.Bound || entry.Fence != due.Fence || entry.Renewal != due.Renewal:
