@@ -17,7 +17,7 @@ type MapStats struct {
 	Expired, Evicted          uint64
 	Merged                    uint64 // values that lost when a split healed
 	Moves                     uint64 // partitions copied to another member
-	LostPartitions            uint64 // partitions that started empty here because no copy was left
+	LostPartitions            uint64 // partitions that went on here empty, or from an old copy, as no current one was left
 
 	Entries, BackupEntries int64
 	Tombstones             int64

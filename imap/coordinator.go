@@ -161,7 +161,7 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte
 	c.emptied.add(emptied)
 	if len(emptied) > 0 && !table.First && !c.leaving {
 		c.lost.Add(uint64(len(emptied)))
-		c.Logger.Warn("filbert: no complete copy of some partitions is within reach; their entries are lost, unless the members that held them return",
+		c.Logger.Warn("filbert: no complete, current copy of some partitions is within reach; writes to them are lost, unless the members that held them return",
 			"partitions", len(emptied), "members", len(table.Members))
 	}
 	return nil, nil
@@ -202,7 +202,7 @@ func (c *coordinator) close() {
 	c.streams.keep(nil)
 }
 
-// emptied tells Config.Emptied of the partitions that began empty.
+// emptied tells Config.Emptied of the partitions that began empty, or from an old copy.
 type emptied struct {
 	*member
 	wake signal

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/filbertgrid/filbert/imap/internal/store"
+	"github.com/filbertgrid/filbert/internal/base"
 	"github.com/filbertgrid/filbert/internal/partition"
 )
 
@@ -27,16 +28,18 @@ func (r *replica) report(epoch partition.Epoch) partition.Holding {
 }
 
 // install gives the copy the role that the table has for it. It reports whether
-// the partition begins here without a complete copy.
-func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
+// the partition goes on here from a copy that may lack acknowledged writes.
+func (r *replica) install(table *partition.Table, now int64) (lost bool) {
 	if r.epoch >= table.Epoch {
 		return false
 	}
 	placement := &table.Placements[r.number]
+	lost = placement.Primary == r.self && (placement.Outdated || placement.Promote && r.leftBehind(table.Members))
 	r.epoch, r.want = table.Epoch, placement.Want
 	switch {
 	case placement.Primary == r.self && placement.Promote:
-		if emptied = r.role == partition.None || r.partial; emptied {
+		if r.role == partition.None || r.partial {
+			lost = true
 			r.journal.Reset() // part of a journal would pass for all of it
 		}
 		r.branch, r.partial, r.clock = table.Epoch, false, max(r.clock, table.Clock)
@@ -55,7 +58,14 @@ func (r *replica) install(table *partition.Table, now int64) (emptied bool) {
 	default:
 		r.drop()
 	}
-	return emptied
+	return lost
+}
+
+// leftBehind reports whether writes may have been acknowledged without this copy.
+// Nobody tells a follower that a move has let it go, so it assumes that when the
+// members that were to replace it are gone.
+func (r *replica) leftBehind(members []base.MemberID) bool {
+	return r.role == partition.Stray || !slices.ContainsFunc(members, r.want.Has)
 }
 
 func (r *replica) stepUp(now int64) {

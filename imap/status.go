@@ -45,7 +45,7 @@ type Stats struct {
 	Gets, Hits, Puts, Removes uint64
 	Expired, Evicted, Merged  uint64
 	Moves                     uint64 // copies of partitions sent
-	LostPartitions            uint64 // begun here without a complete copy, in a grid that was not new
+	LostPartitions            uint64 // continued here without a complete, current copy, in a grid that was not new
 	Entries, BackupEntries    int64
 	Tombstones                int64
 	Bytes, MaxBytes           int64

@@ -39,7 +39,7 @@ func collectMaps(out chan<- prometheus.Metric, s grid.MapStats) {
 	counter(out, "map_evicted_total", "Entries evicted to keep to MaxEntries.", s.Evicted)
 	counter(out, "map_merged_total", "Values that lost when a split healed.", s.Merged)
 	counter(out, "map_partition_moves_total", "Partitions copied to another member.", s.Moves)
-	counter(out, "map_lost_partitions_total", "Partitions that started empty because no copy was left.", s.LostPartitions)
+	counter(out, "map_lost_partitions_total", "Partitions that went on empty, or from an old copy, as no current one was left.", s.LostPartitions)
 	byRole(out, "map_entries", "Entries kept on this member.", s.Entries, s.BackupEntries)
 	byRole(out, "map_partitions", "Partitions kept on this member.", s.Primaries, s.Backups)
 	gauge(out, "map_tombstones", "Removed keys that are still remembered.", s.Tombstones)

@@ -79,7 +79,7 @@ func memberProblems(m Member) (problems []Problem) {
 			"Synchronise the machines' clocks.")
 	}
 	if v.LostPartitions > 0 {
-		note(fmt.Sprintf("has, at some time since it joined, started %d partitions empty, as both their copies were out of reach.", v.LostPartitions),
+		note(fmt.Sprintf("has, at some time since it joined, started %d partitions empty, or from an old copy, as both their current copies were out of reach.", v.LostPartitions),
 			"After a split their entries come back. After two crashes at once they are lost: load them again from their source.")
 	}
 	return problems

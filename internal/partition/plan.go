@@ -2,6 +2,7 @@ package partition
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/filbertgrid/filbert/internal/base"
@@ -46,6 +47,27 @@ type Report struct {
 	Known map[base.MemberID]int64
 }
 
+// present is the time in Known of a member that is not missing.
+const present = math.MaxInt64
+
+// lostOne reports whether a member of r's last table is not among these.
+func (r *Report) lostOne(members []base.MemberID) bool {
+	for id, since := range r.Known {
+		if since == present && !slices.Contains(members, id) {
+			return true
+		}
+	}
+	return false
+}
+
+// wentOnWithout reports whether r's last table had given up on the members of all the complete copies.
+func (r *Report) wentOnWithout(copies []replica) bool {
+	return !slices.ContainsFunc(copies, func(c replica) bool {
+		since, known := r.Known[c.member]
+		return !c.Partial && (!known || since == present)
+	})
+}
+
 type replica struct {
 	*Holding
 	member base.MemberID
@@ -71,8 +93,10 @@ func Plan(epoch Epoch, reports []Report, previous *Table) *Table {
 		t.Owners = t.Members
 	}
 	var wants [Count]Pair
+	bereft := slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return !r.lostOne(t.Members) })
 	for p := range t.Placements {
 		t.Placements[p] = place(copies[p])
+		t.Placements[p].Outdated = slices.ContainsFunc(bereft, func(r Report) bool { return r.wentOnWithout(copies[p]) })
 		wants[p] = t.Placements[p].Pair
 	}
 	if previous != nil && slices.Equal(previous.Owners, t.Owners) {

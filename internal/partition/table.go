@@ -36,6 +36,8 @@ type Placement struct {
 	Pair
 	// Promote has Primary begin a new branch from whatever it holds.
 	Promote bool
+	// Outdated says that members went on without every copy that is now within reach.
+	Outdated bool
 	// Followers go on receiving the primary's changes.
 	Followers []base.MemberID
 	// Strays hold another branch, which they merge into the primary's.

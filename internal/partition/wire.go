@@ -13,7 +13,7 @@ func (t *Table) Encode() []byte {
 	b = appendTimes(appendList(appendList(wire.AppendBool(b, t.First), t.Members), t.Owners), t.Missing)
 	for i := range t.Placements {
 		p := &t.Placements[i]
-		b = appendPair(appendPair(wire.AppendBool(b, p.Promote), p.Pair), p.Want)
+		b = appendPair(appendPair(wire.AppendBool(wire.AppendBool(b, p.Promote), p.Outdated), p.Pair), p.Want)
 		b = appendList(appendList(b, p.Followers), p.Strays)
 	}
 	return b
@@ -28,7 +28,7 @@ func DecodeTable(b []byte) (*Table, error) {
 	}
 	for i := range t.Placements {
 		t.Placements[i] = Placement{
-			Promote: in.Bool(), Pair: readPair(&in), Want: readPair(&in),
+			Promote: in.Bool(), Outdated: in.Bool(), Pair: readPair(&in), Want: readPair(&in),
 			Followers: readList[base.MemberID](&in), Strays: readList[base.MemberID](&in),
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 func FuzzTable(f *testing.F) {
 	seed := &Table{Epoch: 1, Members: ids{2, 3}, Owners: ids{3}, Missing: map[base.MemberID]int64{4: 5}, Clock: 6, First: true}
-	seed.Placements[7] = Placement{Pair: Pair{8, 9}, Promote: true, Followers: ids{10}, Strays: ids{11, 12}, Want: Pair{13, 14}}
+	seed.Placements[7] = Placement{Pair: Pair{8, 9}, Promote: true, Outdated: true, Followers: ids{10}, Strays: ids{11, 12}, Want: Pair{13, 14}}
 	decoded, err := DecodeTable(seed.Encode())
 	require.NoError(f, err)
 	require.Equal(f, seed, decoded)
