@@ -169,16 +169,21 @@ func (c *client) useAlone(m *member, grant *history.Call) {
 	}
 }
 
-// letGo unlocks, or leaves a fixed lease to run out.
+// letGo unlocks, or leaves a fixed lease to run out. It then looks at the first
+// moment when that must be over, before word from the grid can hide a wrong count.
 func (c *client) letGo(m *member, grant *history.Call) {
-	if grant.In.TTL > 0 && c.oneIn(4) {
+	latest := grant
+	if grant.In.TTL > 0 && c.oneIn(2) {
 		extend := on(grant, history.Extend)
 		extend.TTL = grant.In.TTL
-		c.call(m, c.hasty(extend))
+		latest = c.call(m, c.hasty(extend))
 	}
-	if grant.In.TTL == 0 || !c.oneIn(3) {
+	if grant.In.TTL == 0 || c.oneIn(2) {
 		c.call(m, c.hasty(on(grant, history.Unlock)))
+		return
 	}
+	time.Sleep(latest.End + grant.In.TTL - c.run.recorder.Now())
+	c.call(m, on(grant, history.Probe))
 }
 
 func (c *client) do(m *member, lockNames []string) {

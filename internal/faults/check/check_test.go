@@ -148,6 +148,15 @@ var stories = []struct {
 		s.round = 1
 		s.call(history.Request{Op: history.Probe, Fence: 1}, history.Reply{Outcome: pick(wrong, history.NotHeld, history.OK)})
 	}},
+	{"a context ends with its fixed lease", "had run out", Locks, func(s *story, wrong bool) {
+		s.grant(history.Request{Op: history.Lock, TTL: time.Second}, 1)
+		s.call(history.Request{Op: history.Probe, Handle: 1, Fence: 1}, history.Reply{Outcome: pick(wrong, history.NotHeld, history.OK)})
+	}},
+	{"only an extension keeps a context live", "had run out", Locks, func(s *story, wrong bool) {
+		s.grant(history.Request{Op: history.Lock, TTL: time.Second}, 1)
+		s.call(history.Request{Op: history.Extend, Handle: 1, Fence: 1, TTL: time.Second}, history.Reply{Outcome: pick(wrong, history.Unknown, history.OK)})
+		s.call(history.Request{Op: history.Probe, Handle: 1, Fence: 1}, history.Reply{})
+	}},
 	{"a hold lasts as long as promised", "not linearizable", Locks, func(s *story, wrong bool) {
 		s.grant(history.Request{Op: history.Take, TTL: pick(wrong, time.Second, time.Minute)}, 1)
 		s.grant(history.Request{Op: history.Take}, 2)

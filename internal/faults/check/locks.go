@@ -30,7 +30,7 @@ func Locks(h *history.History) error {
 			steps = append(steps, table.refusal(c))
 		}
 	}
-	return errors.Join(linearizable("locking", table.nothingHeld(), steps), fencedWrites(h, tenures), commits(h))
+	return errors.Join(linearizable("locking", table.nothingHeld(), steps), fencedWrites(h, tenures), commits(h), fixedLeases(h))
 }
 
 // lockTable has the tenures in the order of their fences.
