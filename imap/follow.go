@@ -18,7 +18,7 @@ type message uint8
 
 const (
 	messageInvite   message = iota // epoch, branch: start an empty copy
-	messageCopy                    // as messageChange, of what the primary held already; a tombstone has its age as deadline
+	messageCopy                    // as messageChange, of what the primary held already; a tombstone has its Age
 	messageSeal                    // seq, clock: the copy is complete
 	messageChange                  // a map's name and a record, if any; a journal's note
 	messageHandOver                // epoch, followers with their ties: be primary
@@ -163,11 +163,8 @@ func (r *replica) obey(from base.MemberID, m *instruction, now int64) bool {
 		r.leader = from
 		fallthrough
 	default:
-		if m.kind == messageCopy && m.record.Ages() {
-			now, m.record.Deadline = now-m.record.Deadline, 0
-		}
 		if m.record.Kind != store.Absent {
-			r.apply(m.name, &m.record, now)
+			r.apply(m.name, &m.record, now-m.record.Age)
 		}
 		if len(m.note) > 0 && r.journal.Apply(m.note) != nil {
 			r.drop()

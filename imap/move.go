@@ -174,7 +174,7 @@ func (r *replica) sendChunk(f *follower) {
 	more := r.store.Walk(f.cursor, chunkBytes, func(name []byte, record *store.Record) {
 		// If each copy began its life anew, a grid that keeps changing would never forget it.
 		if record.Ages() {
-			record.Deadline = r.store.Age(name, record, now)
+			record.Age = r.store.Age(name, record, now)
 		}
 		b = wire.AppendBytes(wire.AppendBool(r.appendHeading(b, f, messageCopy), true), name)
 		b = wire.AppendBytes(record.Append(b), "")

@@ -48,6 +48,8 @@ type Record struct {
 	Key, Value, Lock []byte
 	Version          base.Version
 	Deadline         int64 // zero for none
+	// Age is how long a record that ages had been kept when it was copied.
+	Age int64
 	Rank
 	Kind Kind
 	// Due says that the entry's deadline or idle time had come when it was found.
@@ -75,10 +77,18 @@ func (r *Record) Beats(other *Record) bool {
 	return order > 0 || order == 0 && r.Kind == Tombstone && other.Live()
 }
 
+// time is the one of Deadline and Age that the record's kind has.
+func (r *Record) time() *int64 {
+	if r.Ages() {
+		return &r.Age
+	}
+	return &r.Deadline
+}
+
 // Append appends the record's wire form.
 func (r *Record) Append(b []byte) []byte {
 	b = wire.AppendBytes(append(b, byte(r.Kind)), r.Key)
-	b = wire.AppendFixed(wire.AppendFixed(b, uint64(r.Version)), uint64(r.Deadline))
+	b = wire.AppendFixed(wire.AppendFixed(b, uint64(r.Version)), uint64(*r.time()))
 	b = wire.AppendUint(wire.AppendInt(b, int64(r.Fence)), r.Renewal)
 	return wire.AppendBytes(wire.AppendBytes(b, r.Lock), r.Value)
 }
@@ -86,7 +96,8 @@ func (r *Record) Append(b []byte) []byte {
 // Read reads what Append wrote, without copying it.
 func (r *Record) Read(in *wire.Reader) {
 	r.Kind, r.Key = Kind(in.Byte()), in.Bytes()
-	r.Version, r.Deadline = base.Version(in.Fixed()), int64(in.Fixed())
+	r.Version, r.Deadline, r.Age = base.Version(in.Fixed()), 0, 0
+	*r.time() = int64(in.Fixed())
 	r.Fence, r.Renewal = base.Fence(in.Int()), in.Uint()
 	r.Lock, r.Value = in.Bytes(), in.Bytes()
 	if r.Kind == Absent || r.Kind > Cleared || len(r.Key) > base.MaxNameBytes || len(r.Lock) > MaxLockBytes || len(r.Value) > base.MaxValueBytes {
