@@ -12,10 +12,7 @@ import (
 	"github.com/filbertgrid/filbert/internal/wire"
 )
 
-const (
-	maxLocksPerPage = 10_000
-	holdsPerPage    = 50_000 // each page costs the leader a pass over all locks
-)
+const holdsPerPage = 50_000 // each page costs the leader a pass over all locks
 
 // LockInfo describes a lock by its latest grant.
 type LockInfo struct {
@@ -56,7 +53,7 @@ func (e *Engine) Info(ctx context.Context, names []string) (LockInfo, error) {
 
 // Locks lists, by name, the locks that start with prefix and come after after.
 func (e *Engine) Locks(ctx context.Context, prefix, after string, limit int) (page []LockInfo, more bool, err error) {
-	query := state.Query{Prefix: prefix, Limit: min(max(limit, 1), maxLocksPerPage)}
+	query := state.Query{Prefix: prefix, Limit: min(max(limit, 1), base.LocksPerPage)}
 	if after != "" {
 		query.From = after + "\x00"
 	}

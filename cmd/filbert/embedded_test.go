@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/filbertgrid/filbert/grid"
+	"github.com/filbertgrid/filbert/internal/base"
 )
 
 type booking struct {
@@ -60,7 +61,7 @@ func embed(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	_, err = node.FencedLock("odd\x1b[2J").Lock(ctx)
 	ts.Check(err)
-	for i := range locksPerPage + 5 {
+	for i := range base.LocksPerPage + 5 {
 		_, err = node.FencedLock(fmt.Sprint("page:", i)).Lock(ctx)
 		ts.Check(err)
 	}

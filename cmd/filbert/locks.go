@@ -11,9 +11,6 @@ import (
 	"github.com/filbertgrid/filbert/internal/base"
 )
 
-// Each page costs the leader a pass over all locks, so they are as large as it allows.
-const locksPerPage = 10_000
-
 type lockJSON struct {
 	Name    any        `json:"name"`
 	Kind    string     `json:"kind"`
@@ -59,7 +56,7 @@ type locksCmd struct {
 
 func (c locksCmd) Run(ctx context.Context, g *globals, client *admin.Client) error {
 	var locks []admin.Lock
-	for query := (admin.LockQuery{Prefix: c.Prefix, Limit: locksPerPage}); ; query.After = locks[len(locks)-1].Name {
+	for query := (admin.LockQuery{Prefix: c.Prefix, Limit: base.LocksPerPage}); ; query.After = locks[len(locks)-1].Name {
 		asking, cancel := g.patient(ctx)
 		page, err := client.Locks(asking, query)
 		cancel()

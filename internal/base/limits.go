@@ -13,6 +13,10 @@ const (
 	MaxLocks      = 1000    // locks in one call
 )
 
+// LocksPerPage is the most that a listing returns at once. Each page costs the
+// leader a pass over all locks.
+const LocksPerPage = 10_000
+
 // Patience is how long a call without a deadline waits for this member to
 // join, for an owner or for a leader.
 const Patience = 15 * time.Second
