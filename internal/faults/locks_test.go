@@ -129,6 +129,9 @@ func (c *client) lockRequest(op history.Op, lockNames []string) history.Request 
 	if !c.oneIn(3) {
 		q.Wait = 1 + c.upTo(1500*time.Millisecond)
 	}
+	if q.TTL > 0 && q.Wait > 0 && c.oneIn(4) {
+		q.TTL += c.run.sessionTTL // a waiter gets such a lease in two steps
+	}
 	return c.hasty(q)
 }
 
@@ -178,7 +181,7 @@ func (c *client) letGo(m *member, grant *history.Call) {
 		extend.TTL = grant.In.TTL
 		latest = c.call(m, c.hasty(extend))
 	}
-	if grant.In.TTL == 0 || c.oneIn(2) {
+	if grant.In.TTL == 0 || grant.In.TTL > c.run.sessionTTL || c.oneIn(2) {
 		c.call(m, c.hasty(on(grant, history.Unlock)))
 		return
 	}
