@@ -85,5 +85,9 @@ func TestAPrintedNodeDoesNotShowTheSecret(t *testing.T) {
 	node, err := grid.Start(t.Context(), grid.Config{Secret: testSecret})
 	require.NoError(t, err)
 	require.NoError(t, node.Close())
-	assert.NotContains(t, fmt.Sprintf("%+v", node), testSecret)
+	for _, value := range []any{node, node.Map("m"), node.Holds("h"), node.FencedLock("l")} {
+		for _, verb := range []string{"%+v", "%#v", "%s", "%q"} {
+			assert.NotContains(t, fmt.Sprintf(verb, value), testSecret, "%s of %T", verb, value)
+		}
+	}
 }

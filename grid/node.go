@@ -54,7 +54,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := n.buildMembership(ctx, surroundings); err != nil {
 		return nil, err
 	}
-	n.config.Secret = hiddenSecret // the transport has it now, and a Node may be printed
+	n.config.Secret = hiddenSecret // the transport has its keys now, and a Node may be printed
 	if err := n.buildEngines(surroundings.Wall); err != nil {
 		n.members.Close()
 		return nil, err

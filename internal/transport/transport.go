@@ -58,6 +58,7 @@ type Transport struct {
 // New opens the port. Nothing is accepted until Serve.
 func New(cfg Config) (*Transport, error) {
 	t := &Transport{cfg: cfg, self: base.NewMemberID(), gossip: make(chan net.Conn)}
+	t.cfg.Secret = "" // only the keys are kept, so that no printout can show it
 	t.complaints.log = cfg.Logger
 	var err error
 	if t.seal, err = packetSeal(cfg.Secret, cfg.Grid); err != nil {
