@@ -109,12 +109,20 @@ func (c *Cluster) enrol() *member {
 		configure(&m.config)
 	}
 	// After configure, so that the members end before a t.TempDir of theirs is removed.
-	c.t.Cleanup(func() {
-		for i := range c.Len() {
-			c.Crash(i)
-		}
-	})
+	c.t.Cleanup(c.crashAll)
 	return m
+}
+
+// crashAll first cuts the members apart, or the last ones would warn of the loss of the first.
+func (c *Cluster) crashAll() {
+	sides := make([][]int, c.Len())
+	for i := range sides {
+		sides[i] = []int{i}
+	}
+	c.Split(sides...)
+	for i := range sides {
+		c.Crash(i)
+	}
 }
 
 func (c *Cluster) start(m *member) {
