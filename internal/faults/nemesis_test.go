@@ -2,18 +2,46 @@ package faults
 
 import (
 	"flag"
+	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
 
 	"github.com/filbertgrid/filbert/internal/faults/history"
 )
 
-var onlyFaults regexp.Regexp
-
 func init() {
-	flag.TextVar(&onlyFaults, "faults", regexp.MustCompile("."), "play only the faults whose names match")
+	flag.Func("faults", "play only the faults whose names match", func(pattern string) (err error) {
+		faults, err = faultsMatching(pattern)
+		return err
+	})
+}
+
+func faultsMatching(pattern string) (matching []fault, err error) {
+	wanted, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, f := range faults {
+		if names = append(names, f.name); wanted.MatchString(f.name) {
+			matching = append(matching, f)
+		}
+	}
+	if len(matching) == 0 {
+		return nil, fmt.Errorf("it matches none of the faults, which are: %s", strings.Join(names, ", "))
+	}
+	return matching, nil
+}
+
+func TestAPatternThatMatchesNoFaultIsRefused(t *testing.T) {
+	_, err := faultsMatching("splitt")
+	assert.ErrorContains(t, err, faults[0].name)
 }
 
 const (
@@ -161,9 +189,7 @@ func (r *run) harass() {
 		r.meddleWithClock(slot)
 	}
 	for range r.faults {
-		choice := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-			return f.possible != nil && !f.possible(r) || !onlyFaults.MatchString(f.name)
-		})
+		choice := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.possible != nil && !f.possible(r) })
 		if len(choice) == 0 {
 			break
 		}

@@ -136,6 +136,9 @@ func newTotals(t *testing.T) *totals {
 	s := &totals{faults: map[string]int{}}
 	t.Cleanup(func() {
 		t.Logf("%d runs, %d calls (%d with an unknown outcome), %d events; faults: %v", s.runs, s.calls, s.unknown, s.events, s.faults)
+		if s.runs > 0 && len(s.faults) == 0 {
+			t.Error("no fault was played: those chosen need five members, a DataDir or a network that can split; try more runs")
+		}
 	})
 	return s
 }
