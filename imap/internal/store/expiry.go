@@ -59,8 +59,9 @@ func (m *mapPart) keeps(last use, now int64) bool {
 	return last.read && After(last.at, m.maxIdle) > now
 }
 
-// ReadsAfter visits the entries that are kept by a read after the given turn, with
-// that read's age. It returns the turn to go on from. visit must not change the store.
+// ReadsAfter visits the entries that are kept by a read after the given turn, each
+// map's in order of use, with that read's age. It returns the turn to go on from.
+// visit must not change the store.
 func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, age int64)) uint64 {
 	var r Record
 	for name, maxIdle := range s.config.ByUse {
@@ -68,8 +69,11 @@ func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, 
 		if maxIdle == 0 || m == nil || m.entries == nil {
 			continue
 		}
-		uses := m.entries.recency.uses
+		uses, first := m.entries.recency.uses, none
 		for i := m.entries.recency.newest; i != none && uses[i].turn > turn; i = uses[i].older {
+			first = i
+		}
+		for i := first; i != none; i = uses[i].newer {
 			if m.keeps(uses[i], now) {
 				m.entries.read(i, &r)
 				visit(m.name, r.Key, max(now-uses[i].at, 0))
