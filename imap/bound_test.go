@@ -39,7 +39,7 @@ func TestBoundWritesGoByRankNotByArrival(t *testing.T) {
 		require.ErrorIs(t, err, base.ErrLocked)
 		n.put(t, "7", "anna", Write{KeepTTL: true})
 		var met *BoundError
-		_, err = n.Remove(ctx, testMap, "7", 0)
+		_, err = n.Remove(ctx, testMap, "7")
 		require.ErrorAs(t, err, &met)
 		assert.Equal(t, seat(5, 1, "").Bound, met.Bound)
 

@@ -83,10 +83,9 @@ func (e *Engine) SetTTL(ctx context.Context, name, key string, ttl time.Duration
 	return err
 }
 
-// Remove removes an entry and reports whether there was one. Given a version,
-// it fails with ErrConflict for any other, and with ErrNotFound for none.
-func (e *Engine) Remove(ctx context.Context, name, key string, ifVersion base.Version) (bool, error) {
-	q := Write{IfVersion: ifVersion}.request(opRemove, name, key, nil)
+// Remove removes an entry and reports whether there was one.
+func (e *Engine) Remove(ctx context.Context, name, key string) (bool, error) {
+	q := keyed(opRemove, name, key)
 	a, err := e.doKey(ctx, &q)
 	return a.number != 0, err
 }

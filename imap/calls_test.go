@@ -32,7 +32,7 @@ func TestConditionsDeadlinesAndTheirEvents(t *testing.T) {
 			require.ErrorIs(t, err, base.ErrConflict)
 		}
 		n.put(t, "k", "2", Write{IfVersion: first, KeepTTL: true, TTL: time.Hour})
-		_, err = n.Remove(ctx, testMap, "k", first)
+		err = n.RemoveVersion(ctx, testMap, "k", first, nil)
 		require.ErrorIs(t, err, base.ErrConflict)
 		_, err = n.Incr(ctx, testMap, "k", 9, 0, 10, Write{})
 		require.ErrorIs(t, err, base.ErrTooLarge)

@@ -37,7 +37,8 @@ func (e *Engine) GetOrLoad(ctx context.Context, name, key string, ttl time.Durat
 	if err != nil {
 		return nil, err
 	}
-	value, err := e.loadClaimed(ctx, claim, load)
+	defer e.keepClaim(claim)()
+	value, err := load(ctx)
 	fill := end
 	if err == nil && len(value) <= base.MaxValueBytes {
 		fill.flags, fill.value, fill.ttl = loaded, value, ttl
@@ -47,16 +48,16 @@ func (e *Engine) GetOrLoad(ctx context.Context, name, key string, ttl time.Durat
 	return value, err
 }
 
-func (e *Engine) loadClaimed(ctx context.Context, claim outgoing, load func(context.Context) ([]byte, error)) ([]byte, error) {
-	loading, stop := context.WithCancel(e.member.ctx)
-	defer stop()
+// keepClaim renews a claim until stop. A renewal that comes after its end does nothing.
+func (e *Engine) keepClaim(claim outgoing) (stop func()) {
+	keeping, stop := context.WithCancel(e.member.ctx)
 	claim.op = opRenewClaim
 	go func() {
-		for sleep(loading, claimRenewal) {
+		for sleep(keeping, claimRenewal) {
 			e.router.tell(&claim)
 		}
 	}()
-	return load(ctx)
+	return stop
 }
 
 // A claim is kept as a record, so that it lasts through moves and failover. Its

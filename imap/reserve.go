@@ -15,8 +15,9 @@ import (
 // pass over it, and the removal overtakes it.
 const reserving base.Fence = 2
 
-// RemoveVersion is Remove for one version. A bound entry is reserved and handed
-// to free, which is to release its lock and remove it.
+// RemoveVersion is Remove for one version: ErrConflict for any other, and
+// ErrNotFound for none. A bound entry is reserved and handed to free, which is
+// to release its lock and remove it.
 func (e *Engine) RemoveVersion(ctx context.Context, name, key string, version base.Version, free func(Bound) error) error {
 	q := Write{IfVersion: version}.request(opRemove, name, key, nil)
 	q.number = rand.Int64() | 1
@@ -28,18 +29,14 @@ func (e *Engine) RemoveVersion(ctx context.Context, name, key string, version ba
 	claim.number = q.number
 	giveBack := errors.Is(err, base.ErrUnknownOutcome)
 	if found, isBound := errors.AsType[*BoundError](err); isBound {
-		err = e.whileReserved(ctx, claim, func() error { return free(found.Bound) })
+		defer e.keepClaim(claim)()
+		err = free(found.Bound)
 		// If the lock may yet be freed, the reservation is left to lapse.
 		giveBack = err != nil && !errors.Is(err, base.ErrUnknownOutcome)
 	}
 	if giveBack {
 		e.router.tell(&claim)
 	}
-	return err
-}
-
-func (e *Engine) whileReserved(ctx context.Context, claim outgoing, work func() error) error {
-	_, err := e.loadClaimed(ctx, claim, func(context.Context) ([]byte, error) { return nil, work() })
 	return err
 }
 

@@ -166,7 +166,9 @@ func (r *replica) clear(a *access, q *incoming, out *result) {
 	}
 	if q.number == 0 {
 		for _, claim := range r.store.Claims(a.name) {
-			r.overtakeLoad(a, claim.Key)
+			if claim.Fence != reserving { // a bound entry is still there
+				r.overtakeLoad(a, claim.Key)
+			}
 		}
 	}
 	if out.number == store.End {

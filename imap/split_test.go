@@ -19,7 +19,7 @@ import (
 
 func (n *node) remove(t *testing.T, key string) {
 	t.Helper()
-	_, err := n.Remove(t.Context(), testMap, key, 0)
+	_, err := n.Remove(t.Context(), testMap, key)
 	require.NoError(t, err)
 }
 
@@ -207,7 +207,7 @@ func TestABusyMapDoesNotCrowdOutAnothersTombstones(t *testing.T) {
 		c.waitSafe(nodes[0])
 		nodes[0].remove(t, "k")
 		for i := range 6000 {
-			_, err := nodes[0].Remove(t.Context(), "busy", fmt.Sprintf("%01000d", i), 0)
+			_, err := nodes[0].Remove(t.Context(), "busy", fmt.Sprintf("%01000d", i))
 			require.NoError(t, err)
 		}
 		time.Sleep(2 * upkeepEvery)

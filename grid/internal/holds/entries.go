@@ -35,7 +35,7 @@ func (l *Layer) PutReleasing(ctx context.Context, name, key string, value []byte
 
 // Remove removes an entry, and first frees its lock if it has one.
 func (l *Layer) Remove(ctx context.Context, name, key string) (bool, error) {
-	removed, err := l.maps.Remove(ctx, name, key, 0)
+	removed, err := l.maps.Remove(ctx, name, key)
 	found, isBound := errors.AsType[*imap.BoundError](err)
 	if !isBound {
 		return removed, err
