@@ -129,10 +129,10 @@ func TestWhatIsNotFilbertIsRefusedAtOnce(t *testing.T) {
 	for _, stranger := range []struct{ secret, sends, cause string }{
 		{"", "GET / HTTP/1.1\r\nHost: grid\r\n\r\n", "does not speak"},
 		{"", string(noise), "does not speak"},
-		{"", "FLBT\x02\x00", "protocol version 2"},
-		{"", "FLBT\x01\x00\xff\xff", "claims 65535 bytes"},
-		{"", "FLBT\x01\x00" + hello + "\xff\xff\xff\xff\x70\x01\x00\x00\x00", "claims 4294967295 bytes"},
-		{testSecret, "FLBT\x01\x01" + string(noise), "TLS handshake"},
+		{"", "FLBT\x01\x00", "protocol version 1"},
+		{"", "FLBT\x02\x00\xff\xff", "claims 65535 bytes"},
+		{"", "FLBT\x02\x00" + hello + "\xff\xff\xff\xff\x70\x01\x00\x00\x00", "claims 4294967295 bytes"},
+		{testSecret, "FLBT\x02\x01" + string(noise), "TLS handshake"},
 	} {
 		onPortBench(t, stranger.secret, func(t *testing.T, b *portBench) {
 			began := time.Now()

@@ -13,8 +13,9 @@ import (
 
 func FuzzHandshake(f *testing.F) {
 	seed := hello{purpose: forCalls, from: 1, to: 2, grid: "hall", addr: netip.MustParseAddrPort("[::1]:5701"), refusal: "no"}
-	f.Add(append([]byte(magic+"\x01\x00"), seed.encode()...))
-	f.Add([]byte(magic + "\x01\x00\xff\xff"))
+	preamble := magic + string([]byte{protocolVersion, 0})
+	f.Add(append([]byte(preamble), seed.encode()...))
+	f.Add([]byte(preamble + "\xff\xff"))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		conn := bytes.NewReader(sent)

@@ -17,8 +17,10 @@ import (
 // A connection opens with a preamble from each end, in the clear, so that both
 // can name a mismatch. TLS follows if there is a Secret, then a hello each.
 const (
-	magic            = "FLBT"
-	protocolVersion  = 1
+	magic = "FLBT"
+	// protocolVersion rises when a release would misread the last one's messages,
+	// or apply a command of the locks differently.
+	protocolVersion  = 2
 	maxHelloBytes    = 4 << 10
 	handshakeTimeout = 3 * time.Second
 )
