@@ -93,9 +93,10 @@ func (r *run) conclude(t *testing.T) *history.History {
 			return h
 		}
 	}
+	t.Errorf("%v\nfaults: %+v\n%v", r.setup, h.Windows, verdict)
 	dir, err := os.MkdirTemp(*saveDir, fmt.Sprintf("filbert-seed-%d-", r.seed))
 	require.NoError(t, err)
-	t.Errorf("%v\nfaults: %+v\n%v\nthe history is in %s", r.setup, h.Windows, verdict, dir)
+	t.Logf("the history is in %s", dir)
 
 	files := map[string][]byte{}
 	files["history.json"], err = json.MarshalIndent(h, "", " ")
