@@ -75,6 +75,10 @@ func (r *replica) orphaned(deadTerm uint64, now time.Time) *position {
 	} else if leader == "" {
 		limit = ballotTime // giving a vote counts as contact
 	}
+	// The others would take its word for the end of a term, and stand against its successor.
+	if now.Sub(r.handedOver) < ballotTime {
+		return nil
+	}
 	if state == raft.Leader || now.Sub(r.raft.LastContact()) < limit && r.raft.CurrentTerm() != deadTerm {
 		return nil
 	}

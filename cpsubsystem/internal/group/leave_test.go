@@ -3,8 +3,10 @@ package group
 import (
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -37,6 +39,23 @@ func TestC4RollingRestartsNeverPauseWrites(t *testing.T) {
 			c.requireNothingLost()
 		})
 	}
+}
+
+// Its call would make the other voters stand against its successor.
+func TestALeaderThatHandsOverCallsForNoElection(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		leader, deposed := c.leader(), make(chan note, 1)
+		synctest.Wait()
+		leader.steward.keeper.replica.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+			if o.Data == raft.Follower {
+				time.Sleep(4 * busyStep) // as a disk would, between the loss of the lead and the vote
+				deposed <- leader.board.situation.Load().self.note
+			}
+			return false
+		}))
+		require.NoError(c.t, c.stop(leader))
+		assert.Nil(c.t, (<-deposed).Orphan)
+	})
 }
 
 func TestDownToOneAndUpAgain(t *testing.T) {

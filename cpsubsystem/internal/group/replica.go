@@ -27,8 +27,9 @@ type replica struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	office    *office // while Raft leads
-	candidacy candidacy
+	office     *office   // while Raft leads
+	handedOver time.Time // when the office was last seen passing the lead on
+	candidacy  candidacy
 }
 
 func startReplica(c *store.Copy, port *raftrpc.Port, m Machine, logger *slog.Logger, poke func()) (*replica, error) {

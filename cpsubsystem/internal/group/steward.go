@@ -167,7 +167,11 @@ func (s *steward) driveReplica(now time.Time) (waiting bool) {
 	}
 	together := self.Durable && c.all(func(p peer) bool { return p.leaving })
 	frozen := s.allLeaving.read(together, now) < stopTogetherTime && together
-	return r.office.govern(self, c, frozen || s.left, now)
+	waiting = r.office.govern(self, c, frozen || s.left, now)
+	if r.office.timedOut {
+		r.handedOver = now
+	}
+	return waiting
 }
 
 // assess works out who leads, and what is missing if nobody does.
