@@ -70,7 +70,9 @@ func TestC5ANewcomerCanCommandTheRecovery(t *testing.T) {
 }
 
 func TestC5RecoveryWithoutACopySaysThatAllIsLost(t *testing.T) {
-	inCluster(t, 4, false, func(c *cluster) {
+	inCluster(t, 3, false, func(c *cluster) {
+		c.add() // not among the founders, where it could be given a copy in place of one that is slow to start
+		c.settle()
 		c.write(time.Second)
 		leader, followers, bystanders := c.roles()
 		c.crash(append(followers, leader)...)
