@@ -18,7 +18,7 @@ const (
 	methodPing   = raftrpc.FreeMethods + 1
 
 	recoveryPoll = 20 * time.Millisecond
-	// After this long without a leader, every survivor's note has the end of its log.
+	// A majority that is missing for less than this may only be slow to show in the view.
 	recoverySettle = silenceLimit + 3*idleStep
 )
 
@@ -42,7 +42,7 @@ func (g *Group) Recover(ctx context.Context) (Recovery, error) {
 	ctx, cancel := base.Patient(ctx)
 	defer cancel()
 	s, err := g.await(ctx, func(s *situation) bool {
-		return s.beyondHelp(time.Now()) || s.led() && g.reachesMajority(ctx, s)
+		return s.beyondHelp(time.Now()) && s.knowsEveryCopy() || s.led() && g.reachesMajority(ctx, s)
 	})
 	if err != nil {
 		return Recovery{}, fmt.Errorf("%w; nothing was recovered: %w", s.reasonToWait(), err)
@@ -113,15 +113,26 @@ func (s *situation) reasonToWait() error {
 	return unavailable("it is too early to tell whether the voters will elect a leader")
 }
 
-// planRecovery picks the survivor to start from.
-func (s *situation) planRecovery() (source peer, recovery Recovery) {
+// knowsEveryCopy reports whether each survivor's note has the end of its log. That
+// of a leader who lost its majority has none until Raft has deposed it.
+func (s *situation) knowsEveryCopy() bool {
+	return s.survivors().all(func(p peer) bool { return p.Group == 0 || p.Orphan != nil })
+}
+
+// survivors are the members of the group that is to be recovered.
+func (s *situation) survivors() census {
 	lineage := s.self.Lineage
 	for _, p := range s.census {
 		if s.self.Group == 0 && p.Group != 0 && (lineage.Group == 0 || compareRank(p.Lineage, lineage) < 0) {
 			lineage = p.Lineage
 		}
 	}
-	survivors := s.census.in(lineage.Group)
+	return s.census.in(lineage.Group)
+}
+
+// planRecovery picks the survivor to start from.
+func (s *situation) planRecovery() (source peer, recovery Recovery) {
+	survivors := s.survivors()
 	recovery.Missing = len(s.voters) - len(survivors.present(s.voters))
 	if source = survivors.mostAdvanced(); source.id == 0 || source.Orphan.Index == 0 {
 		recovery.Warning = "No survivor had a copy, so every lock, hold and counter is lost."

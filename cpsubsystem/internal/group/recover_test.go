@@ -52,8 +52,25 @@ func TestC5ALeaderThatLostItsFollowersRecovers(t *testing.T) {
 		c.write(time.Second)
 		leader, followers, _ := c.roles()
 		c.crash(followers...)
-		_, err := leader.Recover(c.t.Context())
+		recovery, err := leader.Recover(c.t.Context())
 		require.NoError(c.t, err)
+		require.Equal(c.t, leader.Transport.Self(), recovery.From)
+		c.requireNothingLost()
+	})
+}
+
+// Raft takes two seconds to depose such a leader, and until then its followers hear from it.
+func TestC5ARecoveryAtOnceWaitsForTheCopiesOfALeaderAndItsFollower(t *testing.T) {
+	inCluster(t, 5, false, func(c *cluster) {
+		leader, followers, _ := c.roles()
+		c.add() // its empty copy is the first to be without a leader
+		c.settle()
+		c.writeMany(10, 8)
+		c.crash(followers[1:]...)
+		recovery, err := followers[0].Recover(c.t.Context())
+		require.NoError(c.t, err)
+		require.Contains(c.t, []base.MemberID{leader.Transport.Self(), followers[0].Transport.Self()}, recovery.From)
+		c.settle()
 		c.requireNothingLost()
 	})
 }
