@@ -96,6 +96,31 @@ func TestAllLeaveAtOnceWithoutWaiting(t *testing.T) {
 	}
 }
 
+func TestWithoutALeaderAVoterWaitsOnlyIfSomebodyNeedsItsVote(t *testing.T) {
+	resigned := func(s seat) peer {
+		p := peer{leaving: true}
+		p.Group, p.Seat, p.Resigned = 1, s, true
+		return p
+	}
+	finishing, newcomer := resigned("c"), resigned("d")
+	finishing.Resigned = false
+	newcomer.Resigned, newcomer.leaving = false, false
+	for name, test := range map[string]struct {
+		others census
+		leaves bool
+	}{
+		"all have resigned":      {census{resigned("b")}, true},
+		"a voter has yet to end": {census{resigned("b"), finishing}, false},
+		"a member stays":         {census{resigned("b"), newcomer}, false},
+	} {
+		self, now := resigned("a"), time.Now()
+		s := situation{self: self, census: append(test.others, self), voters: []seat{"a", "b", "c"}, leaderless: now}
+		leaves, err := s.mayLeave(now)
+		require.NoError(t, err, name)
+		assert.Equal(t, test.leaves, leaves, name)
+	}
+}
+
 func TestTheGroupServesTheLastMemberToFinish(t *testing.T) {
 	inMemoryAndOnDisk(t, 3, func(c *cluster) {
 		leader, followers, _ := c.roles()

@@ -95,6 +95,9 @@ func (s *situation) mayLeave(now time.Time) (bool, error) {
 		return slices.Contains(s.leader.Released, s.self.id), nil
 	case !s.hasMajority():
 		return true, nil
+	case !slices.ContainsFunc(s.census, peer.fit) && s.census.present(s.voters).all(func(p peer) bool { return p.Resigned }):
+		// Nobody could take a vote. The last leader may have retired before its release arrived.
+		return true, nil
 	case now.Sub(s.leaderless) < leaderPatience:
 		return false, nil
 	case slices.Contains(s.voters, s.self.Seat):
