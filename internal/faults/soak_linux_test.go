@@ -17,7 +17,7 @@ import (
 	"github.com/filbertgrid/filbert/internal/faults/history"
 )
 
-var soak = flag.Duration("soak", 0, "how long the soak lasts; it needs 20m for every bounded table to fill")
+var soak = flag.Duration("soak", 0, "how long the soak lasts; give it 20m or more, since bounded tables take long to fill")
 
 // What each figure may gain besides a tenth, for noise that does not add up.
 var allowance = map[string]int64{"heap": 2 << 20, "disk": 4 << 20, "goroutines": 10, "descriptors": 6}
