@@ -82,10 +82,7 @@ func (l *Lease) extend(ctx context.Context, cmd *state.Command) (Change, error) 
 	if err := checkTTL(cmd.TTL); err != nil {
 		return Change{}, about(err, quoted("lock", l.names))
 	}
-	c := l.engine.client
-	k := c.newCall(cmd)
-	k.lease = l
-	r, err := c.exchange(ctx, k, nil)
+	r, err := l.ask(ctx, cmd, time.Time{})
 	switch {
 	case err != nil:
 		return Change{}, about(err, quoted("lock", l.names))
