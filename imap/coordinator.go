@@ -124,7 +124,7 @@ func (c *coordinator) report(_ context.Context, _ base.MemberID, question []byte
 	if table := c.table.Load(); table != nil {
 		answer.Known = map[base.MemberID]int64{}
 		for _, id := range table.Members {
-			answer.Known[id] = store.Never
+			answer.Known[id] = partition.Present
 		}
 		for id, since := range table.Missing {
 			answer.Known[id] = since

@@ -47,13 +47,13 @@ type Report struct {
 	Known map[base.MemberID]int64
 }
 
-// present is the time in Known of a member that is not missing.
-const present = math.MaxInt64
+// Present is the time in Known of a member that is not missing.
+const Present = math.MaxInt64
 
 // lostOne reports whether a member of r's last table is not among these.
 func (r *Report) lostOne(members []base.MemberID) bool {
 	for id, since := range r.Known {
-		if since == present && !slices.Contains(members, id) {
+		if since == Present && !slices.Contains(members, id) {
 			return true
 		}
 	}
@@ -64,7 +64,7 @@ func (r *Report) lostOne(members []base.MemberID) bool {
 func (r *Report) wentOnWithout(copies []replica) bool {
 	return !slices.ContainsFunc(copies, func(c replica) bool {
 		since, known := r.Known[c.member]
-		return !c.Partial && (!known || since == present)
+		return !c.Partial && (!known || since == Present)
 	})
 }
 

@@ -21,7 +21,7 @@ func TestACopyIsOutdatedOnlyIfThoseWhoWentOnWithoutItHaveNone(t *testing.T) {
 	holding := []Holding{{Role: Follower, Branch: 1}}
 	reports := []Report{
 		{Member: old, Holdings: holding},
-		{Member: witness, Known: map[base.MemberID]int64{old: 5, witness: present, other: present}},
+		{Member: witness, Known: map[base.MemberID]int64{old: 5, witness: Present, other: Present}},
 	}
 	outdated := func(reports ...Report) bool { return Plan(2, reports, nil).Placements[0].Outdated }
 	assert.True(t, outdated(reports...))
