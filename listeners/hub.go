@@ -103,22 +103,19 @@ func (h *Hub) Stats() Stats {
 func (h *Hub) keep() {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
-	var ticks [eventSweeps]uint64 // the budget's, at each of the latest sweeps
-	for sweep := 0; ; {
+	for {
 		select {
 		case <-h.client.life.Done():
 			return
 		case <-h.budget.full:
 			h.budget.makeRoom(h.server.journals)
 		case <-ticker.C:
-			wanted := h.server.sessions.maps()
+			now, wanted := h.budget.clock.now(), h.server.sessions.maps()
 			for p := range h.server.journals {
-				if j := h.Journal(p); j.sweep(ticks[sweep], wanted) {
-					h.server.replicate(p, j.stopAbandoned)
+				if j := h.Journal(p); j.sweep(now, wanted) {
+					h.server.replicate(p, j.review)
 				}
 			}
-			ticks[sweep] = h.budget.tick.Add(1) - 1
-			sweep = (sweep + 1) % len(ticks)
 		}
 	}
 }

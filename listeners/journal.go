@@ -187,7 +187,7 @@ func (j *Journal) add(name string) *stream {
 	if j.streams == nil {
 		j.streams = map[string]*stream{}
 	}
-	s := &stream{name: name, budget: j.budget}
+	s := &stream{name: name, budget: j.budget, wanted: j.budget.clock.recent()}
 	j.streams[name] = s
 	j.inUse.Store(true)
 	return s

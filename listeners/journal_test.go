@@ -112,12 +112,34 @@ func (rd *reader) keys(r *replica) (keys []string) {
 	return keys
 }
 
-func (r *replica) sweeps(n int) {
-	for range n {
-		if r.sweep(0, nil) {
-			r.write(r.stopAbandoned)
+// pass lets time go by on both copies, in which the named maps have subscribers.
+func (r *replica) pass(d time.Duration, wanted ...string) {
+	maps := map[string]bool{}
+	for _, name := range wanted {
+		maps[name] = true
+	}
+	for range d / sweepInterval {
+		for copy := r; copy != nil; copy = copy.backup {
+			copy.budget.clock.began = copy.budget.clock.began.Add(-sweepInterval)
+		}
+		for copy := r; copy != nil; copy = copy.backup {
+			if copy.sweep(copy.budget.clock.now(), maps) {
+				copy.write(copy.review)
+			}
 		}
 	}
+}
+
+func (r *replica) crash() *replica {
+	next := r.backup.promote()
+	next.backup = next.clone()
+	return next
+}
+
+func (r *replica) move() *replica {
+	next := r.clone().promote()
+	next.backup = r.backup
+	return next
 }
 
 func TestAMapThatNobodyListensToIsNotRecorded(t *testing.T) {
@@ -231,9 +253,9 @@ func TestAnUnwantedStreamStopsOnBothCopies(t *testing.T) {
 	r := newPrimary(t)
 	rd := subscribe(r, Query{})
 	r.put("a")
-	r.sweeps(idleSweeps - 1)
+	r.pass(time.Minute)
 	require.True(t, r.Wants("m"))
-	r.sweeps(1)
+	r.pass(sweepInterval)
 	for _, copy := range []*replica{r, r.backup} {
 		assert.False(t, copy.Wants("m"))
 		assert.Zero(t, copy.budget.used.Load())
@@ -244,9 +266,9 @@ func TestAnUnwantedStreamStopsOnBothCopies(t *testing.T) {
 func TestAGroupThatWasAwayTooLongGetsAGap(t *testing.T) {
 	r := newPrimary(t)
 	subscribe(r, Query{Group: "g"})
-	r.sweeps(groupSweeps - 1)
+	r.pass(groupLife)
 	require.True(t, r.Wants("m"))
-	r.sweeps(1)
+	r.pass(sweepInterval)
 	require.False(t, r.Wants("m"))
 
 	moved := r.clone().promote()
@@ -254,16 +276,47 @@ func TestAGroupThatWasAwayTooLongGetsAGap(t *testing.T) {
 	assert.Equal(t, []string{"gap"}, subscribe(moved, Query{Group: "g"}).keys(moved))
 }
 
+func TestAGroupsAbsenceIsCountedAcrossPrimaries(t *testing.T) {
+	for name, change := range map[string]func(*replica) *replica{"crash": (*replica).crash, "move": (*replica).move} {
+		t.Run(name, func(t *testing.T) {
+			r := newPrimary(t)
+			subscribe(r, Query{Group: "g"})
+			r.pass(3*groupLife, "m") // the map is quiet, so the group's place never moves
+			for range 24 {
+				r = change(r)
+				r.pass(groupLife / 24)
+				require.True(t, r.Wants("m"))
+			}
+			r = change(r)
+			r.pass(time.Minute)
+			require.True(t, r.Wants("m"), "a consumer has time to find the new primary")
+			r.pass(sweepInterval)
+			assert.False(t, r.Wants("m"))
+		})
+	}
+}
+
+func TestAShortVisitKeepsAGroupOnBothCopies(t *testing.T) {
+	r := newPrimary(t)
+	consumer := subscribe(r, Query{Group: "g"})
+	consumer.keys(r)
+	r.pass(groupLife / 2)
+	consumer.keys(r)
+	r.pass(sweepInterval)
+	r = r.crash()
+	r.pass(groupLife - sweepInterval)
+	assert.True(t, r.Wants("m"))
+}
+
 func TestOldEventsAreKeptOnlyForGroups(t *testing.T) {
 	r := newPrimary(t)
 	listener, consumer := subscribe(r, Query{}), subscribe(r, Query{Group: "g"})
 	r.put("a")
-	wanted := map[string]bool{"m": true}
-	r.sweep(r.budget.tick.Load(), wanted)
+	r.pass(2*eventLife, "m")
 	assert.Equal(t, []string{"a"}, consumer.keys(r))
 
 	consumer.ask(r, resting)
-	r.sweep(r.budget.tick.Load(), wanted)
+	r.pass(sweepInterval, "m")
 	assert.Zero(t, r.budget.used.Load())
 	assert.Equal(t, []string{"gap"}, listener.keys(r))
 }
@@ -293,7 +346,7 @@ func TestABusyMapLosesItsOldestEventsAndAQuietOneNone(t *testing.T) {
 		"busy":  {{9, 30}, {2, 30}, {5, 30}, {7, 30}},
 		"bulky": {{3, 40}, {8, 40}},
 	}, 110)
-	assert.Equal(t, map[string]uint64{"bulky": 3, "busy": 5}, cutoffs)
+	assert.Equal(t, map[string]stamp{"bulky": 3, "busy": 5}, cutoffs)
 }
 
 // Whatever happens to the partition, a listener gets the keys in order and none
@@ -319,11 +372,12 @@ func TestReadersAgreeWithAModel(t *testing.T) {
 			"consume": func(t *rapid.T) {
 				consumed = append(consumed, consumers[rapid.IntRange(0, 1).Draw(t, "consumer")].keys(r)...)
 			},
-			"crash": func(*rapid.T) { r = r.backup.promote(); r.backup = r.clone() },
-			"move":  func(*rapid.T) { backup := r.backup; r = r.clone().promote(); r.backup = backup },
+			"crash": func(*rapid.T) { r = r.crash() },
+			"move":  func(*rapid.T) { r = r.move() },
 			"trim": func(t *rapid.T) {
 				s := r.streams["m"]
-				s.trim(r.budget.tick.Load()/2, s.readable.number)
+				kept := rapid.IntRange(0, len(s.segments)).Draw(t, "kept")
+				s.trim(r.budget.clock.now(), min(s.startOf(len(s.segments)-kept).number, s.readable.number))
 				trimmed = true
 			},
 		})

@@ -7,10 +7,12 @@ import (
 
 // A note is a series of steps. Each starts with one of these bytes.
 const (
-	stepStream = iota + 1 // a map's name and its head: the steps that follow are for this stream
-	stepRecord            // one more event
-	stepPlace             // a group's name, its place, and whether it is founded
-	stepStop              // the stream stops recording
+	stepStream  = iota + 1 // a map's name and its head: the steps that follow are for this stream
+	stepRecord             // one more event
+	stepPlace              // a group's name, its place, and whether it is founded
+	stepStop               // the stream stops recording
+	stepSegment            // how long ago a segment was written, and its events
+	stepWanted             // how long ago the stream had a subscriber
 )
 
 const snapshotNoteBytes = 1 << 20
@@ -34,6 +36,35 @@ func appendPlace(note []byte, name string, g *group) []byte {
 	return wire.AppendBool(appendCursor(wire.AppendBytes(append(note, stepPlace), name), g.place), g.founded)
 }
 
+// appendAge starts a step that carries an age. If each copy began its life
+// anew, a grid that is deployed often enough would never forget anything.
+func appendAge(note []byte, step byte, age stamp) []byte {
+	return wire.AppendInt(append(note, step), int64(age))
+}
+
+func (s *stream) readAge(r *wire.Reader) stamp {
+	return s.budget.clock.now() - stamp(max(r.Int(), 0))
+}
+
+// copySegment keeps the segment apart from the next, whose events are younger.
+func (s *stream) copySegment(r *wire.Reader) {
+	written, records := s.readAge(r), r.Bytes()
+	if len(records) == 0 {
+		r.Fail()
+		return
+	}
+	s.grow(len(records))
+	for len(records) > 0 {
+		next := firstRecord(records)
+		if next == nil {
+			r.Fail()
+			return
+		}
+		s.fill(next, written)
+		s.readable, records = s.head, records[len(next):]
+	}
+}
+
 func (s *stream) setPlace(name string, place cursor, founded bool) {
 	if s.groups[name] == nil {
 		if s.groups == nil {
@@ -42,6 +73,7 @@ func (s *stream) setPlace(name string, place cursor, founded bool) {
 		s.groups[name] = &group{}
 	}
 	s.groups[name].place, s.groups[name].founded = place, founded
+	s.wanted = s.budget.clock.recent()
 }
 
 // Apply follows the primary's notes, each once and in order.
@@ -71,6 +103,10 @@ func (j *Journal) Apply(note []byte) error {
 			s.append(next)
 			s.readable = s.head
 			r = wire.NewReader(rest[len(next):])
+		case step == stepSegment:
+			s.copySegment(&r)
+		case step == stepWanted:
+			s.wanted = s.readAge(&r)
 		case step == stepPlace:
 			name, place, founded := r.Text(), readCursor(&r), r.Bool()
 			if r.Err() == nil {
@@ -110,19 +146,16 @@ func (j *Journal) Snapshot() (notes [][]byte) {
 		}
 	}
 	j.each(func(s *stream) {
+		now := j.budget.clock.now()
 		for _, seg := range s.segments {
-			note = s.beginNote(note, seg.start)
-			for rest := seg.records; len(rest) > 0; {
-				r := firstRecord(rest)
-				note, rest = append(append(note, stepRecord), r...), rest[len(r):]
-			}
+			note = wire.AppendBytes(appendAge(s.beginNote(note, seg.start), stepSegment, now-seg.touched), seg.records)
 			cut()
 		}
 		note = s.beginNote(note, s.head)
 		for name, g := range s.groups {
 			note = appendPlace(note, name, g)
 		}
-		if s.stopped {
+		if note = appendAge(note, stepWanted, now-s.wanted); s.stopped {
 			note = append(note, stepStop)
 		}
 		cut()

@@ -55,7 +55,7 @@ func (j *Journal) read(reader *session, at *slot, b *batch) (offered bool, err e
 	if s == nil {
 		return false, errUnprepared
 	}
-	s.idle = 0
+	s.idle, s.wanted = 0, j.budget.clock.recent()
 	switch {
 	case q.Group != "":
 		return s.readForGroup(reader, at, b)

@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
-// How much and how long the journals keep. Times are counted in sweeps.
+// How much and how long the journals keep.
 const (
 	journalBytes  = 64 << 20 // for all of a member's journals together
 	sweepInterval = 30 * time.Second
 
-	eventSweeps = int(10 * time.Minute / sweepInterval) // an event that no group waits for
-	idleSweeps  = int(90 * time.Second / sweepInterval) // a stream without subscribers
-	groupSweeps = int(24 * time.Hour / sweepInterval)   // the same, if it has groups
+	eventLife = 10 * time.Minute // unless a group waits for it
+	// A stream without subscribers. Each primary counts anew, so that they have time to find it.
+	idleSweeps = int(90 * time.Second / sweepInterval)
+	groupLife  = 24 * time.Hour // the same, if it has groups; this outlasts any primary
 )
 
 // budget is the memory that a member's journals share, so that a burst in one
@@ -22,18 +23,17 @@ const (
 type budget struct {
 	limit int64
 	used  atomic.Int64
-	tick  atomic.Uint64 // orders segments by age, without a clock
+	clock clock
 	full  chan struct{}
 }
 
 func newBudget(limit int64) *budget {
-	return &budget{limit: limit, full: make(chan struct{}, 1)}
+	return &budget{limit: limit, clock: clock{began: time.Now()}, full: make(chan struct{}, 1)}
 }
 
 // take reports an overrun if makeRoom has fallen so far behind that the writer
 // must drop events itself.
 func (b *budget) take(bytes int) (overrun bool) {
-	b.tick.Add(1)
 	used := b.used.Add(int64(bytes))
 	if used > b.limit {
 		signal(b.full)
@@ -45,7 +45,7 @@ func (b *budget) give(bytes int) { b.used.Add(-int64(bytes)) }
 
 // A holding is a segment, as makeRoom sees it.
 type holding struct {
-	touched uint64
+	touched stamp
 	bytes   int64
 }
 
@@ -61,14 +61,18 @@ func (b *budget) makeRoom(journals []Journal) {
 	}
 	cutoffs := chooseCutoffs(held, b.limit-b.limit/8)
 	for p := range journals {
-		journals[p].each(func(s *stream) { s.trim(cutoffs[s.name], s.readable.number) })
+		journals[p].each(func(s *stream) {
+			if cutoff, cut := cutoffs[s.name]; cut {
+				s.trim(cutoff, s.readable.number)
+			}
+		})
 	}
 }
 
-// chooseCutoffs says up to which tick each map loses its segments, so that the
+// chooseCutoffs says up to which stamp each map loses its segments, so that the
 // rest fit in room. Maps share it equally, and what one leaves goes to the
 // others: a busy map never pushes out the events of a quiet one.
-func chooseCutoffs(held map[string][]holding, room int64) map[string]uint64 {
+func chooseCutoffs(held map[string][]holding, room int64) map[string]stamp {
 	sizes, names := map[string]int64{}, make([]string, 0, len(held))
 	for name, segments := range held {
 		names = append(names, name)
@@ -78,7 +82,7 @@ func chooseCutoffs(held map[string][]holding, room int64) map[string]uint64 {
 	}
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
 
-	cutoffs := map[string]uint64{}
+	cutoffs := map[string]stamp{}
 	for i, name := range names {
 		share, size, segments := room/int64(len(names)-i), sizes[name], held[name]
 		slices.SortFunc(segments, func(a, b holding) int { return cmp.Compare(a.touched, b.touched) })
@@ -91,29 +95,39 @@ func chooseCutoffs(held map[string][]holding, room int64) map[string]uint64 {
 	return cutoffs
 }
 
-// sweep drops events that were written by tick, and reports whether a stream
-// has been unwanted for long enough to stop.
-func (j *Journal) sweep(tick uint64, wanted map[string]bool) (anyIdle bool) {
+// sweep drops old events, and reports whether review has anything to do.
+func (j *Journal) sweep(now stamp, wanted map[string]bool) (reviewDue bool) {
 	j.each(func(s *stream) {
-		s.trim(tick, s.handled())
-		if s.idle++; wanted[s.name] || !j.leading {
-			s.idle = 0
+		s.trim(now.ago(eventLife), s.handled())
+		if !j.leading {
+			return
 		}
-		anyIdle = anyIdle || s.abandoned()
+		if s.idle++; wanted[s.name] {
+			s.idle, s.wanted = 0, now
+		}
+		reviewDue = reviewDue || s.abandoned(now) || s.inDemand()
 	})
-	return anyIdle
+	return reviewDue
 }
 
-func (s *stream) abandoned() bool {
-	return !s.stopped && s.idle >= idleSweeps && (len(s.groups) == 0 || s.idle >= groupSweeps)
+func (s *stream) abandoned(now stamp) bool {
+	return !s.stopped && s.idle >= idleSweeps && (len(s.groups) == 0 || s.wanted <= now.ago(groupLife))
 }
 
-// stopAbandoned runs under the partition's lock.
-func (j *Journal) stopAbandoned(uint64) (note []byte) {
+// inDemand reports whether the stream has groups, and may have been wanted since the last sweep.
+func (s *stream) inDemand() bool { return !s.stopped && s.idle <= 1 && len(s.groups) > 0 }
+
+// review stops the streams that are abandoned, and tells the backup which
+// groups are not. It runs under the partition's lock.
+func (j *Journal) review(uint64) (note []byte) {
+	now := j.budget.clock.now()
 	j.each(func(s *stream) {
-		if s.abandoned() {
+		switch {
+		case s.abandoned(now):
 			note = append(s.beginNote(note, s.head), stepStop)
 			j.stop(s)
+		case s.inDemand():
+			note = appendAge(s.beginNote(note, s.head), stepWanted, now-s.wanted)
 		}
 	})
 	return note

@@ -6,7 +6,8 @@ import (
 	"sort"
 )
 
-// Segments grow with their stream, so that a quiet map takes little memory.
+// Segments grow and shrink with their stream's pace, so that a quiet map takes
+// little memory, and no old event stays long for the sake of a newer one.
 const (
 	smallestSegment = 256
 	largestSegment  = 8 << 10 // unless one event is larger
@@ -20,7 +21,8 @@ type stream struct {
 	segments []segment
 	head     cursor
 	groups   map[string]*group
-	stopped  bool // it records nothing, and is kept only for its groups
+	stopped  bool  // it records nothing, and is kept only for its groups
+	wanted   stamp // when it last had a subscriber; a backup hears of that at each sweep
 
 	// The rest is this copy's own, and is not replicated.
 	readable cursor // the backup has everything up to here
@@ -33,7 +35,7 @@ type stream struct {
 type segment struct {
 	start   cursor // just before its first record
 	records []byte
-	touched uint64 // the budget's tick when it was last written
+	touched stamp // when it was last written, on whichever member
 }
 
 // A group is a consumer group's state in one partition.
@@ -50,28 +52,42 @@ func (s *stream) append(r record) {
 	if last < 0 || r.kind() == Gap || len(r) > cap(s.segments[last].records)-len(s.segments[last].records) {
 		size := smallestSegment
 		if last >= 0 && r.kind() != Gap {
-			size = min(2*cap(s.segments[last].records), largestSegment)
+			size = s.sizeAfter(last)
 		}
+		s.budget.clock.now()                 // for makeRoom, which goes by the order of the stamps
 		s.grow(max(size/len(r), 1) * len(r)) // events of this size fill it exactly
 	}
-	newest := &s.segments[len(s.segments)-1]
-	newest.records = append(newest.records, r...)
-	newest.touched = s.budget.tick.Load()
-	s.head = s.head.after(r)
+	s.fill(r, s.budget.clock.recent())
+}
+
+// sizeAfter doubles the size of a segment that filled quickly, and halves that of another.
+func (s *stream) sizeAfter(full int) int {
+	size := 2 * cap(s.segments[full].records)
+	if full > 0 && s.segments[full].touched-s.segments[full-1].touched > stamp(sweepInterval) {
+		size /= 4
+	}
+	return min(max(size, smallestSegment), largestSegment)
 }
 
 func (s *stream) grow(size int) {
 	if overrun := s.budget.take(size); overrun {
-		s.trim(s.budget.tick.Load(), s.readable.number)
+		s.trim(s.budget.clock.recent(), s.readable.number)
 	}
 	s.segments = append(s.segments, segment{start: s.head, records: make([]byte, 0, size)})
 }
 
-// trim drops the oldest segments, as long as they were last written by tick and
+// fill adds r to the newest segment, which has room for it.
+func (s *stream) fill(r record, written stamp) {
+	newest := &s.segments[len(s.segments)-1]
+	newest.records, newest.touched = append(newest.records, r...), written
+	s.head = s.head.after(r)
+}
+
+// trim drops the oldest segments, as long as they were last written by then and
 // have no event after number.
-func (s *stream) trim(tick, number uint64) {
+func (s *stream) trim(then stamp, number uint64) {
 	n := 0
-	for n < len(s.segments) && s.segments[n].touched <= tick && s.startOf(n+1).number <= number {
+	for n < len(s.segments) && s.segments[n].touched <= then && s.startOf(n+1).number <= number {
 		n++
 	}
 	s.drop(n)
