@@ -40,7 +40,8 @@ func (g *globals) secret() (string, error) {
 	if g.SecretFile != "" {
 		file, err := os.Open(g.SecretFile)
 		if err != nil {
-			return "", fmt.Errorf("--secret-file: %w", err)
+			// Without the path, which may be the Secret itself.
+			return "", fmt.Errorf("--secret-file: %w; give the path of a file that holds the Secret", errors.Unwrap(err))
 		}
 		defer func() { _ = file.Close() }()
 		content, err := readAtMost(file, maxSecretBytes)
