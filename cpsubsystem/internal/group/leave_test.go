@@ -58,6 +58,32 @@ func TestALeaderThatHandsOverCallsForNoElection(t *testing.T) {
 	})
 }
 
+func TestAnotherMemberCrashesAtEachStepOfAHandOver(t *testing.T) {
+	const hop = 10 * time.Millisecond
+	for victim := range 3 { // one of them is the successor
+		for crashAfter := hop / 2; crashAfter < 40*hop; crashAfter += 2 * hop {
+			inCluster(t, 4, false, func(c *cluster) {
+				c.write(time.Second)
+				leader := c.leader()
+				others := c.except(leader)
+				for _, from := range c.members() {
+					for _, to := range c.except(from) {
+						c.Network.Delay(from.IP, to.IP, hop)
+					}
+				}
+				var stopping sync.WaitGroup
+				stopping.Go(func() { assert.NoError(c.t, c.stop(leader)) })
+				time.Sleep(crashAfter)
+				c.crash(others[victim])
+				c.write(2 * time.Second)
+				stopping.Wait()
+				c.write(2 * time.Second)
+				c.requireNothingLost()
+			})
+		}
+	}
+}
+
 func TestDownToOneAndUpAgain(t *testing.T) {
 	inMemoryAndOnDisk(t, 6, func(c *cluster) {
 		group := c.leader().State().Group
