@@ -269,10 +269,7 @@ func (c *client) leave(k *call, ctxErr error) error {
 	case !k.certain():
 		kind = base.ErrUnknownOutcome
 	}
-	if ctxErr != nil {
-		return fmt.Errorf("%w: %s: %w", kind, why, ctxErr)
-	}
-	return fmt.Errorf("%w: %s", kind, why)
+	return gaveUp(kind, why, ctxErr)
 }
 
 // finish ends a call with the answer or the error that it has been given.

@@ -126,3 +126,11 @@ func checkKeys(mapName string, keys []string) error {
 	}
 	return checkEach("key", keys)
 }
+
+// gaveUp is the error of a call that stopped waiting. ctxErr is nil unless its context ended.
+func gaveUp(kind error, why string, ctxErr error) error {
+	if ctxErr != nil {
+		return fmt.Errorf("%w: %s: %w", kind, why, ctxErr)
+	}
+	return fmt.Errorf("%w: %s", kind, why)
+}

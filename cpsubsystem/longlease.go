@@ -3,7 +3,6 @@ package cpsubsystem
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/filbertgrid/filbert/cpsubsystem/internal/state"
@@ -48,8 +47,5 @@ func (c *client) giveBack(l *Lease, ctxErr error) error {
 		return errStopped
 	}
 	c.endInBackground(l.ticket)
-	if ctxErr != nil {
-		return fmt.Errorf("%w: %s: %w", base.ErrUnavailable, c.obstacle(), ctxErr)
-	}
-	return fmt.Errorf("%w: %s", base.ErrUnavailable, c.obstacle())
+	return gaveUp(base.ErrUnavailable, c.obstacle(), ctxErr)
 }
