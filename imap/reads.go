@@ -1,15 +1,30 @@
 package imap
 
-import "github.com/filbertgrid/filbert/internal/wire"
+import (
+	"github.com/filbertgrid/filbert/internal/partition"
+	"github.com/filbertgrid/filbert/internal/wire"
+)
 
 // Reads keep an entry from idling out, and in a merge they outweigh its end on
 // the other side. So while a merge may come, the followers are told of them, in
 // case one is primary by then. That happens in the background: no read waits for it.
 
+func mayMerge(table *partition.Table, p byte) bool {
+	return len(table.Missing) > 0 || len(table.Placements[p].Strays) > 0
+}
+
+// shareReads takes the lock of each primary that has reason to share its reads.
+func (rs *replicas) shareReads(table *partition.Table) {
+	for _, r := range rs {
+		if mayMerge(table, r.number) {
+			r.lead((*replica).shareReads)
+		}
+	}
+}
+
 // shareReads tells the followers that have every entry of the reads that they have not heard of.
 func (r *replica) shareReads() {
-	table := r.table.Load()
-	if len(table.Missing) == 0 && len(table.Placements[r.number].Strays) == 0 {
+	if !mayMerge(r.table.Load(), r.number) {
 		return
 	}
 	for _, f := range r.followers {

@@ -32,11 +32,7 @@ func (c *coordinator) keepUp() {
 		if table := c.table.Load(); table != nil {
 			c.checkTable(table, now)
 			c.tidy(table, now)
-			c.replicas.each(func(r *replica) {
-				if r.takesWrites() {
-					r.shareReads()
-				}
-			})
+			c.replicas.shareReads(table)
 		}
 		for _, s := range c.streams.list() {
 			s.probe()
