@@ -98,7 +98,7 @@ func (n *Node) buildEngines(wall func() time.Time) error {
 	n.holds = holds.New(n.encodeClaim, n.log)
 	n.maps, err = imap.New(imap.Config{
 		Transport: n.transport, Members: n.members, Logger: n.log, Wall: wall,
-		MaxBytes: cfg.MaxBytes, Maps: maps, Add: adder(MessagePack()), Due: n.holds.Due, Emptied: n.holds.Rewrite,
+		MaxBytes: cfg.MaxBytes, Maps: maps, Add: adder(MessagePack()), Due: n.holds.Due, Lost: n.holds.Rewrite,
 	})
 	if err != nil {
 		return err

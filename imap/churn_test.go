@@ -303,7 +303,7 @@ func TestLosingBothCopiesIsReported(t *testing.T) {
 		assert.Positive(t, c.stats().LostPartitions)
 		assert.True(t, rewrite.Load())
 	}, func(cfg *Config) {
-		cfg.Emptied = func(_ context.Context, in func(string) bool) error {
+		cfg.Lost = func(_ context.Context, in func(string) bool) error {
 			if in("k") {
 				rewrite.Store(true)
 			}

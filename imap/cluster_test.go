@@ -76,7 +76,7 @@ func (c *cluster) add() *node {
 		Due: func(_ context.Context, due []Binding) ([]time.Duration, error) {
 			return make([]time.Duration, len(due)), nil
 		},
-		Emptied: func(context.Context, func(string) bool) error { return nil },
+		Lost: func(context.Context, func(string) bool) error { return nil },
 	}
 	for _, configure := range c.configure {
 		configure(&cfg)

@@ -29,9 +29,9 @@ type Config struct {
 	// deadline, or zero if the grant is over. While it fails, those entries read
 	// as absent and it is asked again.
 	Due func(ctx context.Context, due []Binding) (left []time.Duration, err error)
-	// Emptied is told of partitions that began empty on this member, or from an
+	// Lost is told of partitions that began empty on this member, or from an
 	// old copy: in says whether a key lies in one. It is called again until it succeeds.
-	Emptied func(ctx context.Context, in func(key string) bool) error
+	Lost func(ctx context.Context, in func(key string) bool) error
 }
 
 // AddFunc adds delta to an encoded integer. It runs under the partition's lock,

@@ -24,7 +24,7 @@ type coordinator struct {
 	replicas *replicas
 	hub      *listeners.Hub
 	inbox    *inbox
-	emptied  *emptied
+	losses   *losses
 	lost     atomic.Uint64 // partitions
 
 	mu        sync.Mutex
@@ -39,9 +39,9 @@ type coordinator struct {
 func newCoordinator(m *member, rs *replicas, hub *listeners.Hub) *coordinator {
 	c := &coordinator{
 		member: m, replicas: rs, hub: hub, paused: true,
-		inbox:   &inbox{member: m, replicas: rs, senders: map[base.MemberID]*sender{}},
-		emptied: &emptied{member: m, wake: newSignal()},
-		side:    side{self: m.self, shunned: map[base.MemberID]bool{}, refusing: map[base.MemberID]time.Time{}},
+		inbox:  &inbox{member: m, replicas: rs, senders: map[base.MemberID]*sender{}},
+		losses: &losses{member: m, wake: newSignal()},
+		side:   side{self: m.self, shunned: map[base.MemberID]bool{}, refusing: map[base.MemberID]time.Time{}},
 	}
 	transport.HandleJSON(m.Transport, methodClaim, c.claim)
 	m.Transport.HandleSlow(methodReport, c.report)
@@ -143,10 +143,10 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte
 	c.table.Store(table)
 	now := c.now()
 	var primaries [partition.Count]base.MemberID
-	var emptied []byte
+	var lost []byte
 	c.replicas.each(func(r *replica) {
 		if primaries[r.number] = table.Placements[r.number].Primary; r.install(table, now) {
-			emptied = append(emptied, r.number)
+			lost = append(lost, r.number)
 		}
 	})
 	if c.paused && c.checking {
@@ -158,11 +158,11 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte
 	c.hub.Route(uint64(table.Epoch), primaries)
 	c.wakeMover.raise()
 	c.wakeEvictor.raise()
-	c.emptied.add(emptied)
-	if len(emptied) > 0 && !table.First && !c.leaving {
-		c.lost.Add(uint64(len(emptied)))
+	c.losses.add(lost)
+	if len(lost) > 0 && !table.First && !c.leaving {
+		c.lost.Add(uint64(len(lost)))
 		c.Logger.Warn("filbert: no complete, current copy of some partitions is within reach; writes to them are lost, unless the members that held them return",
-			"partitions", len(emptied), "members", len(table.Members))
+			"partitions", len(lost), "members", len(table.Members))
 	}
 	return nil, nil
 }
@@ -200,39 +200,4 @@ func (c *coordinator) close() {
 		r.epoch = 0
 	})
 	c.streams.keep(nil)
-}
-
-// emptied tells Config.Emptied of the partitions that began empty, or from an old copy.
-type emptied struct {
-	*member
-	wake signal
-
-	mu         sync.Mutex
-	partitions []byte
-}
-
-func (e *emptied) add(partitions []byte) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.partitions = append(e.partitions, partitions...); len(partitions) > 0 {
-		e.wake.raise()
-	}
-}
-
-func (e *emptied) run() {
-	var in [partition.Count]bool
-	for wait := forever; e.wake.wait(e.ctx, wait); {
-		e.mu.Lock()
-		for _, p := range e.partitions {
-			in[p] = true
-		}
-		e.partitions = nil
-		e.mu.Unlock()
-		if err := e.Emptied(e.ctx, func(key string) bool { return in[partition.Of(key)] }); err != nil {
-			e.Logger.Debug("filbert: entries could not be rewritten from their locks yet", "error", err)
-			wait = time.Second
-		} else {
-			wait, in = forever, [partition.Count]bool{}
-		}
-	}
 }

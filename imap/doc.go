@@ -25,6 +25,6 @@
 //
 // Each replica has a lock, under which a stream's, a journal's, a link's or the
 // releaser's may be taken. The coordinator's is taken before any replica's. None
-// is held across a wait, or across Config.Due and Config.Emptied. Only the warmer
+// is held across a wait, or across Config.Due and Config.Lost. Only the warmer
 // holds several replicas' locks, which it gets by TryLock.
 package imap

@@ -30,8 +30,8 @@ type Engine struct {
 
 // New builds an engine and registers it with the transport.
 func New(cfg Config) (*Engine, error) {
-	if cfg.MaxBytes <= 0 || cfg.Add == nil || cfg.Due == nil || cfg.Emptied == nil {
-		return nil, errors.New("filbert: the map engine needs MaxBytes, Add, Due and Emptied")
+	if cfg.MaxBytes <= 0 || cfg.Add == nil || cfg.Due == nil || cfg.Lost == nil {
+		return nil, errors.New("filbert: the map engine needs MaxBytes, Add, Due and Lost")
 	}
 	t := cfg.Transport
 	m := &member{
@@ -71,7 +71,7 @@ func New(cfg Config) (*Engine, error) {
 func (e *Engine) Start() {
 	releaser := &releaser{member: e.member, wake: newSignal()}
 	for _, job := range []func(){
-		e.coordinator.run, e.coordinator.keepUp, e.coordinator.emptied.run, releaser.run,
+		e.coordinator.run, e.coordinator.keepUp, e.coordinator.losses.run, releaser.run,
 		func() { move(e.member, e.replicas) },
 		func() { mergeStrays(e.router, e.replicas) },
 		func() { expire(e.member, e.replicas, releaser) },

@@ -108,7 +108,7 @@ func TestGoingOnFromAnOldCopyCountsAsALoss(t *testing.T) {
 				assert.Greater(t, old.Stats().LostPartitions, before)
 				assert.True(t, told[p].Load(), "its holds are to be rewritten")
 			}, func(cfg *Config) {
-				cfg.Emptied = func(_ context.Context, in func(string) bool) error {
+				cfg.Lost = func(_ context.Context, in func(string) bool) error {
 					for p, key := range keys {
 						told[p].CompareAndSwap(false, in(key))
 					}
