@@ -124,15 +124,16 @@ func TestAMemberOfAnotherGridIsRefused(t *testing.T) {
 func TestWhatIsNotFilbertIsRefusedAtOnce(t *testing.T) {
 	noise := make([]byte, 64<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	const preamble = "FLBT\x03" // the protocol and its version
 	// A client's hello: its length, its purpose, two IDs, and no name, address or refusal.
 	hello := "\x16\x00" + "\x05" + "someone!" + strings.Repeat("\x00", 8) + "\x00\x02\x00\x00\x00"
 	for _, stranger := range []struct{ secret, sends, cause string }{
 		{"", "GET / HTTP/1.1\r\nHost: grid\r\n\r\n", "does not speak"},
 		{"", string(noise), "does not speak"},
 		{"", "FLBT\x01\x00", "protocol version 1"},
-		{"", "FLBT\x02\x00\xff\xff", "claims 65535 bytes"},
-		{"", "FLBT\x02\x00" + hello + "\xff\xff\xff\xff\x70\x01\x00\x00\x00", "claims 4294967295 bytes"},
-		{testSecret, "FLBT\x02\x01" + string(noise), "TLS handshake"},
+		{"", preamble + "\x00\xff\xff", "claims 65535 bytes"},
+		{"", preamble + "\x00" + hello + "\xff\xff\xff\xff\x70\x01\x00\x00\x00", "claims 4294967295 bytes"},
+		{testSecret, preamble + "\x01" + string(noise), "TLS handshake"},
 	} {
 		onPortBench(t, stranger.secret, func(t *testing.T, b *portBench) {
 			began := time.Now()
