@@ -10,7 +10,8 @@ import (
 type stamp time.Duration
 
 // clock stamps what the journals keep. A write takes its latest reading, which
-// costs less than the time would, and is at most one sweepInterval old.
+// costs less than the time would, and is at most one sweepInterval old unless the
+// process was paused.
 type clock struct {
 	began  time.Time
 	latest atomic.Int64

@@ -12,6 +12,7 @@ func FuzzNote(f *testing.F) {
 	r.put("a", "b")
 	f.Add(r.Snapshot()[0])
 	f.Add(append(r.Snapshot()[0], stepStop))
+	f.Add(append(r.Snapshot()[0], stepSegment, 0, 1, 'x'))
 	f.Add([]byte{stepRecord, 255, 255, 255, 255})
 	f.Fuzz(func(t *testing.T, note []byte) {
 		r := newReplica(t)

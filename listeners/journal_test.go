@@ -302,10 +302,34 @@ func TestAShortVisitKeepsAGroupOnBothCopies(t *testing.T) {
 	consumer.keys(r)
 	r.pass(groupLife / 2)
 	consumer.keys(r)
-	r.pass(sweepInterval)
 	r = r.crash()
-	r.pass(groupLife - sweepInterval)
+	r.pass(groupLife)
 	assert.True(t, r.Wants("m"))
+}
+
+func TestMakingRoomTakesTheOldestEventsOfTheBusyMapAlone(t *testing.T) {
+	journals := make([]Journal, 2)
+	old, shared := newPrimary(t), newBudget(journalBytes)
+	subscribe(old, Query{})
+	old.put("inherited")
+	old.pass(time.Minute, "m")
+	for p := range journals {
+		journals[p].budget, journals[p].wall = shared, time.Now
+		journals[p].start("busy")
+	}
+	require.NoError(t, journals[0].Apply(old.Snapshot()[0]))
+	for i := range 1000 {
+		s := journals[i%2].streams["busy"]
+		s.record(nil, Event{Kind: Added, Value: make([]byte, 1000)})
+		s.readable = s.head
+	}
+
+	shared.limit = shared.used.Load() / 2
+	shared.makeRoom(journals)
+	assert.Zero(t, journals[0].streams["m"].oldest().number)
+	for p := range journals {
+		assert.InDelta(t, 280, journals[p].streams["busy"].oldest().number, 20, "of 500 events")
+	}
 }
 
 func TestOldEventsAreKeptOnlyForGroups(t *testing.T) {

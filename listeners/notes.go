@@ -49,7 +49,7 @@ func (s *stream) readAge(r *wire.Reader) stamp {
 // copySegment keeps the segment apart from the next, whose events are younger.
 func (s *stream) copySegment(r *wire.Reader) {
 	written, records := s.readAge(r), r.Bytes()
-	if len(records) == 0 {
+	if firstRecord(records) == nil {
 		r.Fail()
 		return
 	}

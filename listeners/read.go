@@ -55,7 +55,7 @@ func (j *Journal) read(reader *session, at *slot, b *batch) (offered bool, err e
 	if s == nil {
 		return false, errUnprepared
 	}
-	s.idle, s.wanted = 0, j.budget.clock.recent()
+	s.idle = 0
 	switch {
 	case q.Group != "":
 		return s.readForGroup(reader, at, b)
@@ -97,7 +97,7 @@ func (s *stream) readForGroup(reader *session, at *slot, b *batch) (offered bool
 	case g == nil && len(s.groups) >= maxGroups:
 		return false, fmt.Errorf("%w: map %q already has %d consumer groups; reuse their names from one deploy to the next",
 			base.ErrTooLarge, q.Map, maxGroups)
-	case g == nil || s.advances(g, at) || at.mode == reading && !g.founded:
+	case g == nil || s.advances(g, at) || at.mode == reading && !g.founded || s.visitIsNews():
 		return false, errUnprepared
 	}
 
@@ -130,6 +130,10 @@ func (s *stream) readForGroup(reader *session, at *slot, b *batch) (offered bool
 	return held && behind, nil
 }
 
+// visitIsNews reports whether the backup must hear of a consumer now. One that
+// comes for a moment may be gone, and its member too, before the next sweep.
+func (s *stream) visitIsNews() bool { return s.wanted <= s.budget.clock.recent().ago(0) }
+
 // advances reports whether the slot confirms events beyond the group's place.
 func (s *stream) advances(g *group, at *slot) bool {
 	return at.mode != placing && at.cursor.number > g.place.number && s.has(at.cursor)
@@ -158,7 +162,7 @@ func (s *stream) copyEvents(q *Query, at *slot, b *batch) {
 }
 
 // prepare makes the changes that read asked for, under the partition's lock: it
-// starts the stream, adds the group, or moves the group's place.
+// starts the stream, adds the group, moves the group's place, or notes its visit.
 func (j *Journal) prepare(seq uint64, q *Query, at *slot) (note []byte) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -186,6 +190,8 @@ func (j *Journal) prepare(seq uint64, q *Query, at *slot) (note []byte) {
 		moveGroup(at.cursor, true)
 	case at.mode == reading && !g.founded:
 		moveGroup(g.place, true)
+	case s.visitIsNews():
+		moveGroup(g.place, g.founded)
 	}
 	if setup {
 		j.await(seq, s, true)

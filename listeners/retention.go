@@ -103,7 +103,7 @@ func (j *Journal) sweep(now stamp, wanted map[string]bool) (reviewDue bool) {
 			return
 		}
 		if s.idle++; wanted[s.name] {
-			s.idle, s.wanted = 0, now
+			s.idle = 0
 		}
 		reviewDue = reviewDue || s.abandoned(now) || s.inDemand()
 	})
@@ -114,11 +114,11 @@ func (s *stream) abandoned(now stamp) bool {
 	return !s.stopped && s.idle >= idleSweeps && (len(s.groups) == 0 || s.wanted <= now.ago(groupLife))
 }
 
-// inDemand reports whether the stream has groups, and may have been wanted since the last sweep.
-func (s *stream) inDemand() bool { return !s.stopped && s.idle <= 1 && len(s.groups) > 0 }
+// inDemand reports, after a sweep, whether a stream with groups has a subscriber.
+func (s *stream) inDemand() bool { return !s.stopped && s.idle == 0 && len(s.groups) > 0 }
 
-// review stops the streams that are abandoned, and tells the backup which
-// groups are not. It runs under the partition's lock.
+// review stops the streams that are abandoned, and notes on both copies which
+// are in demand. It runs under the partition's lock.
 func (j *Journal) review(uint64) (note []byte) {
 	now := j.budget.clock.now()
 	j.each(func(s *stream) {
@@ -127,7 +127,7 @@ func (j *Journal) review(uint64) (note []byte) {
 			note = append(s.beginNote(note, s.head), stepStop)
 			j.stop(s)
 		case s.inDemand():
-			note = appendAge(s.beginNote(note, s.head), stepWanted, now-s.wanted)
+			s.wanted, note = now, appendAge(s.beginNote(note, s.head), stepWanted, 0)
 		}
 	})
 	return note

@@ -7,7 +7,7 @@ import (
 )
 
 // Segments grow and shrink with their stream's pace, so that a quiet map takes
-// little memory, and no old event stays long for the sake of a newer one.
+// little memory, and few old events stay for the sake of newer ones beside them.
 const (
 	smallestSegment = 256
 	largestSegment  = 8 << 10 // unless one event is larger
@@ -22,7 +22,7 @@ type stream struct {
 	head     cursor
 	groups   map[string]*group
 	stopped  bool  // it records nothing, and is kept only for its groups
-	wanted   stamp // when it last had a subscriber; a backup hears of that at each sweep
+	wanted   stamp // when it last had a subscriber; kept up only if it has groups
 
 	// The rest is this copy's own, and is not replicated.
 	readable cursor // the backup has everything up to here
