@@ -95,7 +95,7 @@ func (c Config) completed() (Config, error) {
 	for _, text := range []*string{&c.Addr, &c.Advertise, &c.Name} {
 		*text = strings.TrimSpace(*text)
 	}
-	c.Secret, c.Join = base.TrimSecret(c.Secret), splitList(c.Join)
+	c.Secret, c.Join = base.TidySecret(c.Secret), splitList(c.Join)
 	if len(c.Join) > 0 {
 		c.Addr = cmp.Or(c.Addr, "127.0.0.1")
 		c.Expect = cmp.Or(c.Expect, max(defaultExpect, len(c.Join)/2+1))

@@ -16,13 +16,11 @@ import (
 	"github.com/filbertgrid/filbert/internal/transport"
 )
 
-const maxSecretBytes = 64 << 10
-
 // globals are the flags of every command.
 type globals struct {
 	Addr       string        `default:"127.0.0.1:5701" placeholder:"HOST:PORT" help:"A member's address, or several with commas; for serve, the address to listen on. Default: ${default}."`
 	Name       string        `placeholder:"NAME" help:"The grid's name, if it has one."`
-	SecretFile string        `placeholder:"FILE" help:"A file that holds the Secret."`
+	SecretFile *string       `placeholder:"FILE" help:"A file that holds the Secret."`
 	Timeout    time.Duration `default:"10s" help:"How long to wait for an answer."`
 	JSON       bool          `help:"Print JSON, for scripts."`
 }
@@ -32,31 +30,6 @@ func (g *globals) Validate() error {
 		return errors.New("--timeout must be above zero, as in 10s")
 	}
 	return nil
-}
-
-// secret leaves out what is around the Secret, as grid.Config does.
-func (g *globals) secret() (string, error) {
-	secret, source := os.Getenv("FILBERT_SECRET"), "$FILBERT_SECRET"
-	if g.SecretFile != "" {
-		file, err := os.Open(g.SecretFile)
-		if err != nil {
-			// Without the path, which may be the Secret itself.
-			return "", fmt.Errorf("--secret-file: %w; give the path of a file that holds the Secret", errors.Unwrap(err))
-		}
-		defer func() { _ = file.Close() }()
-		content, err := readAtMost(file, maxSecretBytes)
-		if err != nil {
-			return "", fmt.Errorf("--secret-file: %w", err)
-		}
-		secret, source = string(content), fmt.Sprintf("%q", g.SecretFile)
-	} else if secret == "" {
-		return "", nil
-	}
-	if secret = base.TrimSecret(secret); len(secret) < transport.MinSecretBytes {
-		return "", fmt.Errorf("the Secret in %s is too short; use %d random bytes or more, as from `openssl rand -base64 32`",
-			source, transport.MinSecretBytes)
-	}
-	return secret, nil
 }
 
 func readAtMost(r io.Reader, limit int) ([]byte, error) {

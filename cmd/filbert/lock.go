@@ -42,7 +42,13 @@ func (c lockCmd) Validate() error {
 	return nil
 }
 
-func (c lockCmd) Run(ctx context.Context, g *globals, client *admin.Client) error {
+func (c lockCmd) Run(ctx context.Context, g *globals) error {
+	client, err := g.client()
+	if errors.As(err, new(exitError)) {
+		return err
+	} else if err != nil {
+		return exitError{exitLockFailed, err} // status 1 would pass for the command's
+	}
 	// Before the wait, which may be long.
 	if _, err := exec.LookPath(c.Command[0]); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return exitError{exitNoCommand, err}

@@ -5,10 +5,10 @@ import (
 	"unicode"
 )
 
-// TrimSecret leaves out what an editor or a shell puts around a Secret: a byte
-// order mark, space and line ends.
-func TrimSecret(secret string) string {
-	return strings.TrimSpace(strings.TrimPrefix(secret, "\ufeff"))
+// TidySecret undoes what an editor or a shell does to a Secret: a byte order
+// mark, space and line ends around it, and CRLF between its lines.
+func TidySecret(secret string) string {
+	return strings.ReplaceAll(strings.TrimSpace(strings.TrimPrefix(secret, "\ufeff")), "\r\n", "\n")
 }
 
 // SplitList splits a list of addresses at commas and space, and drops blanks.
