@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -17,10 +18,21 @@ import (
 	"github.com/filbertgrid/filbert/internal/faults/history"
 )
 
-var soak = flag.Duration("soak", 0, "how long the soak lasts; give it 20m or more, since bounded tables take long to fill")
+var soak = flag.Duration("soak", 0, "how long the soak lasts; give it 20m or more, since journals take ten minutes to fill")
 
-// What each figure may gain besides a tenth, for noise that does not add up.
-var allowance = map[string]int64{"heap": 2 << 20, "disk": 4 << 20, "goroutines": 10, "descriptors": 6}
+// What each figure's peak may gain, for noise that does not add up.
+var peakAllowance = map[string]int64{"heap": 2 << 20, "journals": 384 << 10, "disk": 1 << 20, "goroutines": 10, "descriptors": 6}
+
+// The heap swings by megabytes as the Raft log fills and is compacted, which
+// would hide a slow leak from its peaks. Its low points differ by up to 450 KB,
+// with the buffers that the latest copy has left.
+const heapFloorAllowance = 768 << 10
+
+// A period is what the members that stay have used in one part of the soak.
+type period struct {
+	peaks      map[string]int64
+	heapFloors [2]int64
+}
 
 // TestSoak keeps two members and replaces the third without end, under a load
 // that never uses a name twice and leaves nothing behind.
@@ -55,12 +67,13 @@ func TestSoak(t *testing.T) {
 		})
 	}
 
-	const thirds = 3
-	var peaks [thirds]map[string]int64
+	const quarters = 4
+	var periods [quarters]period
 	began, newest := time.Now(), 2
-	for third := range peaks {
-		peaks[third] = map[string]int64{}
-		for time.Since(began) < *soak*time.Duration(third+1)/thirds {
+	for quarter := range periods {
+		used := &periods[quarter]
+		*used = period{peaks: map[string]int64{}, heapFloors: [2]int64{math.MaxInt64, math.MaxInt64}}
+		for time.Since(began) < *soak*time.Duration(quarter+1)/quarters {
 			if newest%2 == 0 {
 				r.crash(newest)
 			} else {
@@ -72,17 +85,20 @@ func TestSoak(t *testing.T) {
 			}
 			for range 3 {
 				time.Sleep(time.Second)
-				for _, m := range stayers {
-					notePeaks(t, peaks[third], r.ask(m, history.Request{Op: history.Usage}), options.Dir(m.slot))
+				for i, m := range stayers {
+					used.note(t, i, r.ask(m, history.Request{Op: history.Usage}), options.Dir(m.slot))
 				}
 			}
 		}
-		t.Logf("after %v, %d rounds, %d events and %d members: peaks %v",
-			time.Since(began).Round(time.Second), rounds.Load(), events.Load(), newest+1, peaks[third])
+		t.Logf("after %v, %d rounds, %d events and %d members: %+v",
+			time.Since(began).Round(time.Second), rounds.Load(), events.Load(), newest+1, *used)
 	}
-	for figure, slack := range allowance {
-		before := max(peaks[0][figure], peaks[1][figure])
-		assert.LessOrEqual(t, peaks[2][figure], before+before/10+slack, "%s has not levelled off", figure)
+	before, last := periods[quarters-2], periods[quarters-1]
+	for figure, slack := range peakAllowance {
+		assert.LessOrEqual(t, last.peaks[figure], before.peaks[figure]+slack, "%s has not levelled off", figure)
+	}
+	for i, floor := range last.heapFloors {
+		assert.LessOrEqual(t, floor, before.heapFloors[i]+heapFloorAllowance, "the heap of member %d has not levelled off", i)
 	}
 }
 
@@ -107,7 +123,7 @@ func (c *client) useOnce(m *member, name string) {
 	ask(history.Request{Op: history.CounterDelete})
 }
 
-func notePeaks(t *testing.T, peaks map[string]int64, usage history.Reply, dataDir string) {
+func (p *period) note(t *testing.T, stayer int, usage history.Reply, dataDir string) {
 	require.Equal(t, history.OK, usage.Outcome, usage.Error)
 	// A file that goes during the walk, as an old snapshot may, counts as none.
 	_ = filepath.Walk(dataDir, func(_ string, info fs.FileInfo, err error) error {
@@ -117,6 +133,7 @@ func notePeaks(t *testing.T, peaks map[string]int64, usage history.Reply, dataDi
 		return nil
 	})
 	for figure, value := range usage.Entries {
-		peaks[figure] = max(peaks[figure], value)
+		p.peaks[figure] = max(p.peaks[figure], value)
 	}
+	p.heapFloors[stayer] = min(p.heapFloors[stayer], usage.Entries["heap"])
 }

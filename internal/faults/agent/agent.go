@@ -63,7 +63,7 @@ func (a *Agent) dispatch(q history.Request, r *history.Reply) error {
 	case history.Status:
 		return a.status(ctx, r)
 	case history.Usage:
-		return usage(r)
+		return a.usage(r)
 	default:
 		return a.onCounter(ctx, q, r)
 	}
@@ -116,13 +116,14 @@ func (a *Agent) status(ctx context.Context, r *history.Reply) error {
 	return nil
 }
 
-func usage(r *history.Reply) error {
+func (a *Agent) usage(r *history.Reply) error {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	r.Entries = map[string]int64{
 		"heap": int64(memory.HeapAlloc), "goroutines": int64(runtime.NumGoroutine()), "descriptors": int64(len(descriptors)),
+		"journals": a.node.Stats().Listeners.JournalBytes,
 	}
 	return err
 }
