@@ -3,6 +3,7 @@ package group
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -149,6 +150,24 @@ func TestTheLeaderCrashesWhileItPromotesALearner(t *testing.T) {
 			c.write(2 * time.Second)
 		})
 	}
+}
+
+// Raft may miss the new voter's answer to its promotion, and counts it only at the next entry.
+func TestAPromotionIsNotTheLastEntryWhileItWaitsForItsCommit(t *testing.T) {
+	inCluster(t, 3, false, func(c *cluster) {
+		leader, followers, _ := c.roles()
+		c.Network.Delay(leader.IP, followers[0].IP, 50*time.Millisecond)
+		c.crash(followers[1])
+		c.add()
+		synctest.Wait()
+		r := leader.steward.keeper.replica
+		c.within(5*time.Second, "four voters", func() bool {
+			voters, _ := seatsOf(r.servers())
+			return len(voters) == 4
+		})
+		synctest.Wait()
+		require.Equal(t, r.raft.CommitIndex()+2, r.raft.LastIndex())
+	})
 }
 
 func TestANewVoterWithAHighTermCostsOneElection(t *testing.T) {

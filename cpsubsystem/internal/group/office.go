@@ -153,6 +153,9 @@ func (o *office) enact(next change, now time.Time) {
 		o.raft.AddNonvoter(next.seat, addr, 0, 0)
 	case promote:
 		o.raft.AddVoter(next.seat, addr, 0, 0)
+		// Raft sends this entry just before it counts the seat's answers, and so may miss
+		// one that the commit needs. An idle group would then wait for ever for the next.
+		o.mark(0, now)
 	default:
 		o.raft.RemoveServer(next.seat, 0, 0)
 	}
