@@ -86,9 +86,10 @@ func (r *run) play(c cluster.Cluster, faults func()) {
 	for slot := range r.members {
 		r.admit(slot)
 	}
-	if r.subscribing.Wait(); !r.settle() {
-		return
+	if !r.settle() {
+		return // a member that did not start would never be done subscribing
 	}
+	r.subscribing.Wait()
 	for _, w := range r.workloads {
 		for range w.clients {
 			r.clients.Go(r.newClient(w).work)

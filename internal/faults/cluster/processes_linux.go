@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,13 @@ import (
 
 // Below the range of ports that the kernel hands out by itself.
 const port = 25701
+
+var firstBlock, spawned = mathrand.Uint32N(blocks), atomic.Uint32{}
+
+const blocks = 224
+
+// nextBlock takes the blocks in turn, so that tests that run side by side never share an address.
+func nextBlock() byte { return byte(16 + (firstBlock+spawned.Add(1))%blocks) }
 
 // Processes is a Cluster of copies of the test binary, which must call ServeIfChild.
 type Processes struct {
@@ -47,7 +55,7 @@ func SpawnApart(t *testing.T, options Options) *Processes {
 
 func spawn(t *testing.T, options Options, network *namespaces) *Processes {
 	c := &Processes{
-		t: t, options: options, secret: rand.Text() + rand.Text(), block: byte(16 + mathrand.N(224)), network: network,
+		t: t, options: options, secret: rand.Text() + rand.Text(), block: nextBlock(), network: network,
 		members: map[int]*process{}, clocks: map[int]time.Duration{},
 	}
 	t.Cleanup(func() {
