@@ -151,19 +151,19 @@ func replaceMembers(c *gridtest.Cluster, end func(i int), added func(*grid.Node)
 	}
 }
 
-func eachWayToEnd(t *testing.T, test func(t *testing.T, c *gridtest.Cluster, end func(int))) {
+func eachWayToEnd(t *testing.T, members int, test func(t *testing.T, c *gridtest.Cluster, end func(int))) {
 	t.Run("crash", func(t *testing.T) {
-		inCluster(t, 4, func(t *testing.T, c *gridtest.Cluster) { test(t, c, c.Crash) })
+		inCluster(t, members, func(t *testing.T, c *gridtest.Cluster) { test(t, c, c.Crash) })
 	})
 	t.Run("shutdown", func(t *testing.T) {
-		inCluster(t, 4, func(t *testing.T, c *gridtest.Cluster) {
+		inCluster(t, members, func(t *testing.T, c *gridtest.Cluster) {
 			test(t, c, func(i int) { require.NoError(t, c.Stop(i)) })
 		})
 	})
 }
 
 func TestAListenerGetsEachEventOnceWhileMembersAreReplaced(t *testing.T) {
-	eachWayToEnd(t, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
+	eachWayToEnd(t, 4, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
 		prompt, slow := listen(t, numbers(c.Node(0))), &recorder{}
 		_, err := numbers(c.Node(0)).Listen(t.Context(), func(e grid.Event[int]) {
 			time.Sleep(5 * time.Millisecond) // so that it reads from copies what their originals recorded
@@ -184,7 +184,7 @@ func TestAListenerGetsEachEventOnceWhileMembersAreReplaced(t *testing.T) {
 }
 
 func TestAGroupGetsEachEventWhileItsMembersAreReplaced(t *testing.T) {
-	eachWayToEnd(t, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
+	eachWayToEnd(t, 4, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
 		group := &recorder{}
 		for i := 1; i <= 3; i++ {
 			group.join(t, c.Node(i), "g")

@@ -102,7 +102,7 @@ func TestAFailedEventComesAgainBeforeTheNextOfItsKey(t *testing.T) {
 }
 
 func TestAnotherConsumerTakesOverWhatOneWasHandling(t *testing.T) {
-	eachWayToEnd(t, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
+	eachWayToEnd(t, 4, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
 		stuck, err := numbers(c.Node(1)).Consume(t.Context(), "g", func(ctx context.Context, _ grid.Event[int]) error {
 			<-ctx.Done()
 			return ctx.Err()

@@ -17,17 +17,6 @@ type deployment struct {
 	end func(int)
 }
 
-func eachWayToDeploy(t *testing.T, test func(*testing.T, deployment)) {
-	t.Run("crash", func(t *testing.T) {
-		inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) { test(t, deployment{c, c.Crash}) })
-	})
-	t.Run("shutdown", func(t *testing.T) {
-		inCluster(t, 3, func(t *testing.T, c *gridtest.Cluster) {
-			test(t, deployment{c, func(i int) { require.NoError(t, c.Stop(i)) }})
-		})
-	})
-}
-
 // keepReplacing replaces a member after each pause, until it is past the deadline.
 func (d deployment) keepReplacing(pause time.Duration, deadline time.Time) {
 	for time.Until(deadline) > 0 {
@@ -47,7 +36,8 @@ func (d deployment) journaled() (bytes int64) {
 }
 
 func TestEventsAgeThoughTheirPartitionsKeepMoving(t *testing.T) {
-	eachWayToDeploy(t, func(t *testing.T, d deployment) {
+	eachWayToEnd(t, 3, func(t *testing.T, c *gridtest.Cluster, end func(int)) {
+		d := deployment{c, end}
 		listen(t, numbers(d.Node(0)))
 		putKeys(t, numbers(d.Node(0)), 5000, 1)
 		written := time.Now()
