@@ -48,23 +48,25 @@ type group struct {
 }
 
 func (s *stream) append(r record) {
-	last := len(s.segments) - 1
+	last, written := len(s.segments)-1, s.budget.clock.recent()
 	if last < 0 || r.kind() == Gap || len(r) > cap(s.segments[last].records)-len(s.segments[last].records) {
 		size := smallestSegment
 		if last >= 0 && r.kind() != Gap {
 			size = s.sizeAfter(last)
 		}
-		s.budget.clock.now()                 // for makeRoom, which goes by the order of the stamps
+		written = s.budget.clock.now()       // a stamp of its own, since makeRoom goes by their order
 		s.grow(max(size/len(r), 1) * len(r)) // events of this size fill it exactly
 	}
-	s.fill(r, s.budget.clock.recent())
+	s.fill(r, written)
 }
 
 // sizeAfter doubles the size of a segment that filled quickly, and halves that of another.
 func (s *stream) sizeAfter(full int) int {
-	size := 2 * cap(s.segments[full].records)
+	size := cap(s.segments[full].records)
 	if full > 0 && s.segments[full].touched-s.segments[full-1].touched > stamp(sweepInterval) {
-		size /= 4
+		size /= 2
+	} else {
+		size *= 2
 	}
 	return min(max(size, smallestSegment), largestSegment)
 }
