@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/filbertgrid/filbert/imap/internal/store"
@@ -25,7 +24,6 @@ type coordinator struct {
 	hub      *listeners.Hub
 	inbox    *inbox
 	losses   *losses
-	lost     atomic.Uint64 // partitions
 
 	mu        sync.Mutex
 	side      side
@@ -159,10 +157,8 @@ func (c *coordinator) install(_ context.Context, _ base.MemberID, encoded []byte
 	c.wakeMover.raise()
 	c.wakeEvictor.raise()
 	c.losses.add(lost)
-	if len(lost) > 0 && !table.First && !c.leaving {
-		c.lost.Add(uint64(len(lost)))
-		c.Logger.Warn("filbert: no complete, current copy of some partitions is within reach; writes to them are lost, unless the members that held them return",
-			"partitions", len(lost), "members", len(table.Members))
+	if !table.First && !c.leaving {
+		c.losses.announce(len(lost), len(table.Members))
 	}
 	return nil, nil
 }

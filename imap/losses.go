@@ -2,15 +2,17 @@ package imap
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/filbertgrid/filbert/internal/partition"
 )
 
-// losses tells Config.Lost of the partitions that began empty, or from an old copy.
+// losses tells Config.Lost and the operator of the partitions that began empty, or from an old copy.
 type losses struct {
 	*member
-	wake signal
+	wake      signal
+	announced atomic.Uint64 // partitions
 
 	mu         sync.Mutex
 	partitions []byte
@@ -21,6 +23,14 @@ func (l *losses) add(partitions []byte) {
 	defer l.mu.Unlock()
 	if l.partitions = append(l.partitions, partitions...); len(partitions) > 0 {
 		l.wake.raise()
+	}
+}
+
+func (l *losses) announce(partitions, members int) {
+	if partitions > 0 {
+		l.announced.Add(uint64(partitions))
+		l.Logger.Warn("filbert: no complete, current copy of some partitions is within reach; writes to them are lost, unless the members that held them return",
+			"partitions", partitions, "members", members)
 	}
 }
 

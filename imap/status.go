@@ -61,7 +61,7 @@ type counts struct {
 // Stats returns this member's counters.
 func (e *Engine) Stats() Stats {
 	m := e.member
-	s := Stats{LostPartitions: e.coordinator.lost.Load(), Bytes: m.stores.Bytes.Load(), MaxBytes: m.MaxBytes}
+	s := Stats{LostPartitions: e.coordinator.losses.announced.Load(), Bytes: m.stores.Bytes.Load(), MaxBytes: m.MaxBytes}
 	e.replicas.each(func(r *replica) {
 		c, totals := &r.counts, r.store.Totals()
 		s.Gets, s.Hits, s.Puts, s.Removes, s.Moves = s.Gets+c.gets, s.Hits+c.hits, s.Puts+c.puts, s.Removes+c.removes, s.Moves+c.moves
