@@ -124,7 +124,7 @@ func TestAMemberOfAnotherGridIsRefused(t *testing.T) {
 func TestWhatIsNotFilbertIsRefusedAtOnce(t *testing.T) {
 	noise := make([]byte, 64<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	const preamble = "FLBT\x03" // the protocol and its version
+	const preamble = "FLBT\x04" // the protocol and its version
 	// A client's hello: its length, its purpose, two IDs, and no name, address or refusal.
 	hello := "\x16\x00" + "\x05" + "someone!" + strings.Repeat("\x00", 8) + "\x00\x02\x00\x00\x00"
 	for _, stranger := range []struct{ secret, sends, cause string }{

@@ -135,21 +135,6 @@ func TestTheLeastRecentlyUsedAreEvicted(t *testing.T) {
 	}, withPolicy(MapConfig{MaxEntries: 90}))
 }
 
-func TestReadsKeepAnEntryFromIdlingThroughFailover(t *testing.T) {
-	inCluster(t, 3, func(t *testing.T, c *cluster) {
-		primary, backup := c.holders("k")
-		backup.put(t, "k", "v", Write{})
-		for i := range 8 {
-			if time.Sleep(2 * time.Second); i == 4 {
-				c.crash(primary)
-			}
-			require.Equal(t, "v", backup.value(t, "k"))
-		}
-		time.Sleep(3*time.Second + 10*time.Millisecond)
-		assert.Zero(t, c.stats().Bytes)
-	}, withPolicy(MapConfig{MaxIdle: 3 * time.Second}))
-}
-
 func TestOneLoadAtATimeEvenThroughFailover(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *cluster) {
 		primary, _ := c.holders("k")

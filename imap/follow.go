@@ -18,11 +18,10 @@ type message uint8
 
 const (
 	messageInvite   message = iota // epoch, branch: start an empty copy
-	messageCopy                    // as messageChange, of what the primary held already; a tombstone has its Age
+	messageCopy                    // an age, then as messageChange: what the primary has held for that long
 	messageSeal                    // seq, clock: the copy is complete
 	messageChange                  // a map's name and a record, if any; a journal's note
 	messageHandOver                // epoch, followers with their ties: be primary
-	messageRead                    // a map's name, a key, how long ago it was read
 )
 
 // instruction is a message as it was read.
@@ -35,7 +34,6 @@ type instruction struct {
 	seq           uint64
 	clock         base.Version
 	name, note    []byte
-	key           []byte
 	age           int64
 	record        store.Record
 	followers     []*follower
@@ -47,6 +45,9 @@ func (m *instruction) read(in *wire.Reader) {
 	case messageInvite:
 		m.epoch, m.branch = partition.Epoch(in.Fixed()), partition.Epoch(in.Fixed())
 	case messageCopy, messageChange:
+		if m.age = 0; m.kind == messageCopy {
+			m.age = in.Int()
+		}
 		if m.record.Kind = store.Absent; in.Bool() {
 			m.name = in.Bytes()
 			m.record.Read(in)
@@ -59,8 +60,6 @@ func (m *instruction) read(in *wire.Reader) {
 		for range in.Count() {
 			m.followers = append(m.followers, &follower{id: base.MemberID(in.Fixed()), tie: in.Fixed(), phase: complete})
 		}
-	case messageRead:
-		m.name, m.key, m.age = in.Bytes(), in.Bytes(), in.Int()
 	default:
 		in.Fail()
 	}
@@ -154,17 +153,16 @@ func (r *replica) obey(from base.MemberID, m *instruction, now int64) bool {
 	switch m.kind {
 	case messageSeal:
 		r.seq, r.clock, r.partial = m.seq, max(r.clock, m.clock), false
+		r.store.SortByUse() // now, so that a failover need not
 	case messageHandOver:
 		return r.takeOver(m, now)
-	case messageRead:
-		r.store.Touch(m.name, m.key, now-m.age)
 	case messageChange:
 		r.seq++
 		r.leader = from
 		fallthrough
 	default:
 		if m.record.Kind != store.Absent {
-			r.apply(m.name, &m.record, now-m.record.Age)
+			r.apply(m.name, &m.record, now-m.age)
 		}
 		if len(m.note) > 0 && r.journal.Apply(m.note) != nil {
 			r.drop()

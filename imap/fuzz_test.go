@@ -42,14 +42,14 @@ func FuzzInstruction(f *testing.F) {
 	f.Add(append(heading(messageInvite), make([]byte, 16)...))
 	f.Add(wire.AppendBytes(record.Append(append(heading(messageChange), 1, 1, 'm')), "note"))
 	f.Add(append(wire.AppendUint(wire.AppendFixed(heading(messageHandOver), 1), 1), make([]byte, 16)...))
-	f.Add(wire.AppendInt(append(heading(messageRead), 1, 'm', 1, 'k'), 5))
+	f.Add(new(replica).appendCopy(nil, &follower{tie: 7}, []byte("m"), &record, 5))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var m instruction
 		in := wire.NewReader(data)
 		m.read(&in)
 		require.LessOrEqual(t, len(m.followers), len(data))
 		if in.Err() == nil {
-			require.LessOrEqual(t, m.kind, messageRead)
+			require.LessOrEqual(t, m.kind, messageHandOver)
 		}
 	})
 }

@@ -81,7 +81,7 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 			return
 		}
 		switch theirs.Kind {
-		case store.Claim:
+		case store.Claim, store.Used:
 		case store.Cleared:
 			r.mergeClear(&a, &theirs)
 		default:
@@ -159,7 +159,7 @@ func (r *replica) mergeRecord(a *access, theirs *store.Record, readThere bool) {
 		kind = listeners.Merged
 	case winner == &ours && !risen:
 		if readThere && ours.Version == theirs.Version {
-			r.store.Touch(a.name, ours.Key, a.now)
+			r.noteRead(a, ours.Key)
 		}
 		return
 	case winner == &ours:
@@ -170,7 +170,7 @@ func (r *replica) mergeRecord(a *access, theirs *store.Record, readThere bool) {
 	}
 	r.change(a, kind, loser, winner)
 	if read {
-		r.store.Touch(a.name, winner.Key, a.now)
+		r.noteRead(a, winner.Key)
 	}
 	if winner == theirs {
 		r.overtakeLoad(a, theirs.Key)

@@ -173,21 +173,22 @@ func (r *replica) sendChunk(f *follower) {
 	b, now := f.stream.open(), r.now()
 	more := r.store.Walk(f.cursor, chunkBytes, func(name []byte, record *store.Record) {
 		// If each copy began its life anew, a grid that keeps changing would never forget it.
-		if record.Ages() {
-			record.Age = r.store.Age(name, record, now)
-		}
-		b = wire.AppendBytes(wire.AppendBool(r.appendHeading(b, f, messageCopy), true), name)
-		b = wire.AppendBytes(record.Append(b), "")
+		b = r.appendCopy(b, f, name, record, r.store.Age(name, record, now))
 	})
 	if r.post(f, messageCopy, b); more {
 		return
 	}
 	for _, note := range r.journal.Snapshot() {
-		r.post(f, messageCopy, wire.AppendBytes(wire.AppendBool(r.message(f, messageCopy), false), note))
+		r.post(f, messageCopy, wire.AppendBytes(wire.AppendBool(wire.AppendInt(r.message(f, messageCopy), 0), false), note))
 	}
 	f.phase, f.cursor = sealed, nil
 	r.shareReads()
 	r.post(f, messageSeal, wire.AppendFixed(wire.AppendFixed(r.message(f, messageSeal), r.seq), uint64(r.clock)))
+}
+
+func (r *replica) appendCopy(b []byte, f *follower, name []byte, record *store.Record, age int64) []byte {
+	b = wire.AppendBool(wire.AppendInt(r.appendHeading(b, f, messageCopy), age), true)
+	return wire.AppendBytes(record.Append(wire.AppendBytes(b, name)), "")
 }
 
 // handOver makes the wanted primary, which has every change, take this one's

@@ -1,13 +1,22 @@
 package imap
 
 import (
+	"github.com/filbertgrid/filbert/imap/internal/store"
 	"github.com/filbertgrid/filbert/internal/partition"
-	"github.com/filbertgrid/filbert/internal/wire"
 )
 
-// Reads keep an entry from idling out, and in a merge they outweigh its end on
-// the other side. So while a merge may come, the followers are told of them, in
-// case one is primary by then. That happens in the background: no read waits for it.
+// noteRead keeps an entry from idling out. Now and then that is a change, which the
+// answer waits for, so that the next primary knows about how long it has been idle.
+func (r *replica) noteRead(a *access, key []byte) {
+	if r.store.Touch(a.name, key, a.now) {
+		used := store.Record{Kind: store.Used, Key: key}
+		r.change(a, 0, &used, &used)
+	}
+}
+
+// In a merge, reads outweigh an entry's end on the other side. So while a merge may
+// come, the followers are told of the other reads too, in case one is primary by
+// then. That happens in the background: no read waits for it.
 
 func mayMerge(table *partition.Table, p byte) bool {
 	return len(table.Missing) > 0 || len(table.Placements[p].Strays) > 0
@@ -37,11 +46,11 @@ func (r *replica) shareReads() {
 func (r *replica) sendReads(f *follower) {
 	var b []byte
 	send := func() {
-		r.post(f, messageRead, append(f.stream.open(), b...))
+		r.post(f, messageCopy, append(f.stream.open(), b...))
 		b = b[:0]
 	}
 	f.readsUpTo = r.store.ReadsAfter(f.readsUpTo, r.now(), func(name, key []byte, age int64) {
-		b = wire.AppendInt(wire.AppendBytes(wire.AppendBytes(r.appendHeading(b, f, messageRead), name), key), age)
+		b = r.appendCopy(b, f, name, &store.Record{Kind: store.Used, Key: key}, age)
 		if len(b) > chunkBytes {
 			send()
 		}

@@ -135,7 +135,7 @@ func (r *replica) get(a *access, entry *store.Record, out *result) {
 	}
 	r.counts.hits++
 	if a.policy.MaxIdle > 0 || a.policy.MaxEntries > 0 {
-		r.store.Touch(a.name, entry.Key, a.now)
+		r.noteRead(a, entry.Key)
 	}
 	out.show(entry)
 }

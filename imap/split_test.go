@@ -283,7 +283,7 @@ func TestAnUnreadCopyDoesNotBringBackAnEntryThatIdledOut(t *testing.T) {
 		time.Sleep(maxIdle / 2)
 		c.split(nodes[:1], nodes[1:])
 		time.Sleep(maxIdle/2 + time.Second)
-		require.NotEmpty(t, nodes[0].contents(t), "the backups that it promoted began their MaxIdle afresh")
+		require.NotEmpty(t, nodes[0].contents(t), "the backups that it promoted allow for reads that they were not told of")
 		c.Heal()
 		c.waitSafe()
 		assert.Empty(t, nodes[0].contents(t))

@@ -20,7 +20,7 @@ const (
 	magic = "FLBT"
 	// protocolVersion rises when a release would misread the last one's messages,
 	// or apply a command of the locks differently.
-	protocolVersion  = 3
+	protocolVersion  = 4
 	maxHelloBytes    = 4 << 10
 	handshakeTimeout = 3 * time.Second
 )

@@ -19,6 +19,7 @@ const (
 	Tombstone      // what is left of an entry, so that an old copy cannot bring it back
 	Claim          // the right to load the key; applying one without a deadline ends it
 	Cleared        // has no key: a tombstone for all the map's plain entries of lower versions
+	Used           // is not stored: the key's entry was read
 )
 
 // Never is a time after every deadline.
@@ -48,8 +49,6 @@ type Record struct {
 	Key, Value, Lock []byte
 	Version          base.Version
 	Deadline         int64 // zero for none
-	// Age is how long a record that ages had been kept when it was copied.
-	Age int64
 	Rank
 	Kind Kind
 	// Due says that the entry's deadline or idle time had come when it was found.
@@ -58,9 +57,6 @@ type Record struct {
 
 // Live reports whether the record is an entry.
 func (r *Record) Live() bool { return r.Kind == Plain || r.Kind == Bound }
-
-// Ages reports whether the record is forgotten some time after it was applied.
-func (r *Record) Ages() bool { return r.Kind == Tombstone || r.Kind == Cleared }
 
 // Remains is the tombstone of an entry that ends by itself. It keeps the
 // entry's version, so that an extension made elsewhere wins over it.
@@ -77,18 +73,10 @@ func (r *Record) Beats(other *Record) bool {
 	return order > 0 || order == 0 && r.Kind == Tombstone && other.Live()
 }
 
-// time is the one of Deadline and Age that the record's kind has.
-func (r *Record) time() *int64 {
-	if r.Ages() {
-		return &r.Age
-	}
-	return &r.Deadline
-}
-
 // Append appends the record's wire form.
 func (r *Record) Append(b []byte) []byte {
 	b = wire.AppendBytes(append(b, byte(r.Kind)), r.Key)
-	b = wire.AppendFixed(wire.AppendFixed(b, uint64(r.Version)), uint64(*r.time()))
+	b = wire.AppendFixed(wire.AppendFixed(b, uint64(r.Version)), uint64(r.Deadline))
 	b = wire.AppendUint(wire.AppendInt(b, int64(r.Fence)), r.Renewal)
 	return wire.AppendBytes(wire.AppendBytes(b, r.Lock), r.Value)
 }
@@ -96,11 +84,10 @@ func (r *Record) Append(b []byte) []byte {
 // Read reads what Append wrote, without copying it.
 func (r *Record) Read(in *wire.Reader) {
 	r.Kind, r.Key = Kind(in.Byte()), in.Bytes()
-	r.Version, r.Deadline, r.Age = base.Version(in.Fixed()), 0, 0
-	*r.time() = int64(in.Fixed())
+	r.Version, r.Deadline = base.Version(in.Fixed()), int64(in.Fixed())
 	r.Fence, r.Renewal = base.Fence(in.Int()), in.Uint()
 	r.Lock, r.Value = in.Bytes(), in.Bytes()
-	if r.Kind == Absent || r.Kind > Cleared || len(r.Key) > base.MaxNameBytes || len(r.Lock) > MaxLockBytes || len(r.Value) > base.MaxValueBytes {
+	if r.Kind == Absent || r.Kind > Used || len(r.Key) > base.MaxNameBytes || len(r.Lock) > MaxLockBytes || len(r.Value) > base.MaxValueBytes {
 		in.Fail()
 	}
 }

@@ -33,7 +33,7 @@ type Store struct {
 	agenda    agenda
 	recent    *mapPart
 	totals    Totals
-	idleSince int64
+	inherited int64 // when it last became a primary's
 }
 
 // mapPart is what one partition holds of one map. An empty shelf is nil.
@@ -104,6 +104,10 @@ func (s *Store) Cleared(name []byte) base.Version {
 
 // Apply makes r the state of its key, whatever that was.
 func (s *Store) Apply(name []byte, r *Record, now int64) {
+	if r.Kind == Used {
+		s.Touch(name, r.Key, now)
+		return
+	}
 	m := s.part(name)
 	if m == nil {
 		m = &mapPart{name: []byte(string(name)), maxIdle: s.config.ByUse[string(name)]}

@@ -266,7 +266,7 @@ func TestMemoryIsCompactAndComesBack(t *testing.T) {
 func FuzzRecord(f *testing.F) {
 	f.Add((&Record{Kind: Bound, Key: []byte("k"), Value: []byte("v"), Lock: []byte("l"), Rank: Ended(3)}).Append(nil))
 	f.Add((&Record{Kind: Claim, Deadline: 1}).Append(nil))
-	f.Add((&Record{Kind: Tombstone, Age: 1}).Append(nil))
+	f.Add((&Record{Kind: Used}).Append(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var r, stored Record
 		in := wire.NewReader(data)
@@ -276,7 +276,6 @@ func FuzzRecord(f *testing.F) {
 		s := New(&Config{})
 		s.Apply(nil, &r, 0)
 		if s.Find(nil, r.Key, 0, &stored); r.Kind < Claim {
-			stored.Age = r.Age // a store takes that from the time of Apply
 			require.Equal(t, r.Append(nil), stored.Append(nil))
 		}
 	})
