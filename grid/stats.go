@@ -6,6 +6,7 @@ import "time"
 type Stats struct {
 	Members   int           // live members that it sees, itself included
 	ClockSkew time.Duration // the largest difference between its wall clock and another member's
+	Founded   time.Time     // when it helped to form a new grid, whose maps were empty; zero if it joined a running one
 	Map       MapStats
 	Listeners ListenerStats
 	Locks     LockStats
@@ -48,9 +49,14 @@ type LockStats struct {
 
 // Stats reads this member's counters. It asks no other member.
 func (n *Node) Stats() Stats {
-	maps := n.maps.Stats()
+	maps, view := n.maps.Stats(), n.members.View()
+	var founded time.Time
+	if len(view.Founders) > 0 {
+		founded = time.UnixMicro(view.Founders[0].Since)
+	}
 	return Stats{
-		Members:   len(n.members.View().Members),
+		Members:   len(view.Members),
+		Founded:   founded,
 		ClockSkew: n.members.Skew(),
 		Map: MapStats{
 			Gets: maps.Gets, Hits: maps.Hits, Puts: maps.Puts, Removes: maps.Removes,

@@ -25,6 +25,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(out, "ready", "1 if this member has joined and knows a CP leader.", ready)
 	gauge(out, "members", "Live members that this one sees, itself included.", s.Members)
 	gauge(out, "clock_skew_seconds", "The largest difference from another member's wall clock.", s.ClockSkew.Seconds())
+	gauge(out, "founded_timestamp_seconds", "When this member helped to form a new grid; 0 if it joined a running one.", max(s.Founded.Unix(), 0))
 	collectMaps(out, s.Map)
 	collectListeners(out, s.Listeners)
 	collectLocks(out, s.Locks)

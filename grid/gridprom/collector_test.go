@@ -1,10 +1,14 @@
 package gridprom_test
 
 import (
+	"fmt"
+	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -57,7 +61,7 @@ func TestEveryFigureOfStatsHasASeries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		figures := 0
 		for field := range reflect.TypeFor[grid.Stats]().Fields() {
-			if field.Type.Kind() == reflect.Struct {
+			if strings.HasSuffix(field.Type.Name(), "Stats") {
 				figures += field.Type.NumField()
 			} else {
 				figures++
@@ -65,5 +69,36 @@ func TestEveryFigureOfStatsHasASeries(t *testing.T) {
 		}
 		const ready = 1
 		require.Equal(t, figures+ready, testutil.CollectAndCount(gridprom.NewCollector(gridtest.New(t, 1).Node(0))))
+	})
+}
+
+func TestOnlyTheMembersThatFormedTheGridSayWhen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, c := time.Now(), gridtest.New(t, 3)
+		time.Sleep(time.Minute)
+		c.Add()
+		c.WaitSafe()
+		founded := c.Node(0).Stats().Founded
+		require.WithinDuration(t, began, founded, 5*time.Second)
+		for member, want := range []int64{founded.Unix(), founded.Unix(), founded.Unix(), 0} {
+			require.NoError(t, testutil.CollectAndCompare(gridprom.NewCollector(c.Node(member)), strings.NewReader(fmt.Sprintf(`
+# HELP filbert_founded_timestamp_seconds When this member helped to form a new grid; 0 if it joined a running one.
+# TYPE filbert_founded_timestamp_seconds gauge
+filbert_founded_timestamp_seconds %d
+`, want)), "filbert_founded_timestamp_seconds"))
+		}
+	})
+}
+
+func TestEveryMetricThatTheAlertsNameIsExported(t *testing.T) {
+	rules, err := os.ReadFile("../../deploy/alerts.yaml")
+	require.NoError(t, err)
+	names := regexp.MustCompile(`filbert_\w+`).FindAllString(string(rules), -1)
+	require.NotEmpty(t, names)
+	synctest.Test(t, func(t *testing.T) {
+		collector := gridprom.NewCollector(gridtest.New(t, 1).Node(0))
+		for _, name := range names {
+			require.NotZero(t, testutil.CollectAndCount(collector, name), name)
+		}
 	})
 }
