@@ -115,6 +115,7 @@ func TestAMemberOfAnotherGridIsRefused(t *testing.T) {
 		onPortBench(t, stranger.gridSecret, func(t *testing.T, b *portBench) {
 			err := b.start(stranger.config).Ready(context.Background())
 			require.ErrorContains(t, err, stranger.told)
+			assert.Less(t, strings.Index(err.Error(), stranger.told), strings.Index(err.Error(), "start more"), "the cause comes first")
 			assert.NotContains(t, err.Error(), testSecret)
 			assert.Equal(t, 2, b.warnings(stranger.logged), "one line in ten seconds, for a knock each second")
 		})

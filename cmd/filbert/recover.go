@@ -21,6 +21,7 @@ const recoveryPlan = `Locks, holds and counters are down: %s.
 The members that are left: %s.
 
 This restarts them from the most advanced copy that these members have.
+  - Every lease ends. Holds stay.
   - The latest grants, holds and counter changes may be lost.
   - If the missing members are only cut off, both sides will grant the same locks.`
 

@@ -87,13 +87,13 @@ func (f forming) allBack(p *proposal) bool {
 func (f forming) waiting(refusals []string) string {
 	var reasons []string
 	if met := len(f.peers) + 1; met < f.expect {
-		reasons = append(reasons, fmt.Sprintf(
+		// A refusal, as for a wrong Secret, is the likelier cause, so it comes first.
+		reasons = append(slices.Clip(refusals), fmt.Sprintf(
 			"%d of the %d members that a new grid needs have met: start more, or lower Expect", met, f.expect))
-		reasons = append(reasons, refusals...)
 	}
 	if len(f.unanswered) > 0 {
 		reasons = append(reasons, "a grid may be running behind an address in Join that has not answered: "+
-			strings.Join(f.unanswered, ", "))
+			strings.Join(f.unanswered, ", ")+"; if it is dead, take it out of Join or DNS")
 	}
 	if len(reasons) == 0 {
 		return "the members that have met are agreeing on a new grid; each must reach all of its Join"
