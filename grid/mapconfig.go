@@ -18,7 +18,7 @@ type MapConfig struct {
 	// TTL is the lifetime of an entry that is written without one.
 	TTL time.Duration
 	// MaxIdle ends an entry that has been neither read nor written for so long.
-	// Where members come and go, it may last a tenth and 30 s longer.
+	// After moves and failovers it may last a tenth and 30 s longer.
 	MaxIdle time.Duration
 	// MaxEntries bounds the map's size, approximately: each member evicts the
 	// least recently used entries of its share.

@@ -18,7 +18,7 @@ type message uint8
 
 const (
 	messageInvite   message = iota // epoch, branch: start an empty copy
-	messageCopy                    // an age, then as messageChange: what the primary has held for that long
+	messageCopy                    // an age, then as messageChange: what the primary stored or read so long ago
 	messageSeal                    // seq, clock: the copy is complete
 	messageChange                  // a map's name and a record, if any; a journal's note
 	messageHandOver                // epoch, followers with their ties: be primary
@@ -180,6 +180,7 @@ func (r *replica) takeOver(m *instruction, now int64) bool {
 	r.epoch, r.want = max(r.epoch, m.epoch), partition.Pair{Primary: r.self}
 	for _, f := range m.followers {
 		f.stream, f.acked, r.want.Backup = r.streams.to(f.id), r.seq, f.id
+		f.readsUpTo = r.store.Turn() // the last primary has told it
 	}
 	r.followers = m.followers
 	r.stepUp(now)

@@ -55,47 +55,103 @@ func TestEntriesIdleOutThoughTheirPartitionsKeepMoving(t *testing.T) {
 	}
 }
 
-func TestAReadJustBeforeItsPrimaryFallsSilentCountsInFull(t *testing.T) {
-	// The backup is told of the first read. The time of day decides whether it is told of the second.
-	for _, seconds := range []struct{ start, between int }{
-		{0, 0}, {0, 28}, {5, 28}, {10, 28}, {15, 28}, {20, 28}, {25, 28}, {30, 28},
-	} {
-		inCluster(t, 3, func(t *testing.T, c *cluster) {
-			time.Sleep(time.Duration(seconds.start) * time.Second)
-			c.slow(3)
-			primary, _ := c.holders("k")
-			primary.put(t, "k", "v", Write{})
-			time.Sleep(longIdle - time.Second)
-			require.Equal(t, "v", primary.value(t, "k"))
-			time.Sleep(time.Duration(seconds.between) * time.Second)
-			require.Equal(t, "v", primary.value(t, "k"))
-			lastRead := time.Now()
-			c.split([]*node{primary}, c.others(primary))
-			c.crash(primary)
+// silence crashes a member so that nothing on its way arrives, and the others must time out.
+func (c *cluster) silence(n *node) {
+	c.split([]*node{n}, c.others(n))
+	c.crash(n)
+}
 
-			time.Sleep(time.Until(lastRead.Add(longIdle - 10*time.Millisecond)))
-			assert.Equal(t, []string{"k"}, c.keysLeft(), "%+v", seconds)
-		}, withPolicy(MapConfig{MaxIdle: longIdle}))
+func TestAReadJustBeforeItsPrimaryFallsSilentCountsInFull(t *testing.T) {
+	for _, pause := range []time.Duration{time.Second, 29 * time.Second, 50 * time.Second, longIdle - time.Second} {
+		for _, moveFirst := range []bool{false, true} {
+			inCluster(t, 3, func(t *testing.T, c *cluster) {
+				c.slow(4)
+				primary, _ := c.holders("k")
+				primary.put(t, "k", "v", Write{})
+				for i := range 5 {
+					next := time.Now().Add(pause)
+					if moveFirst && i == 2 {
+						c.add()
+						c.waitSafe()
+						c.leave(primary)
+						c.waitSafe()
+						primary, _ = c.holders("k")
+					}
+					time.Sleep(time.Until(next))
+					require.Equal(t, "v", primary.value(t, "k"))
+				}
+				lastRead := time.Now()
+				c.silence(primary)
+
+				time.Sleep(time.Until(lastRead.Add(longIdle - 10*time.Millisecond)))
+				assert.Equal(t, []string{"k"}, c.keysLeft(), "%v between reads, move %v", pause, moveFirst)
+			}, withPolicy(MapConfig{MaxIdle: longIdle}))
+		}
 	}
 }
 
 func TestReadsKeepAnEntryFromIdlingThroughFailover(t *testing.T) {
-	const maxIdle = 2 * time.Second
-	for _, silent := range []bool{false, true} { // to notice silence takes longer than maxIdle
-		inCluster(t, 3, func(t *testing.T, c *cluster) {
-			primary, backup := c.holders("k")
-			backup.put(t, "k", "v", Write{})
-			for i := range 30 {
-				if time.Sleep(maxIdle * 3 / 4); i == 18 {
-					if silent {
-						c.split([]*node{primary}, c.others(primary))
+	const maxIdle = 2 * time.Second // less than it takes to notice silence
+	for name, fail := range map[string]func(c *cluster, primary, backup *node){
+		"its primary crashes":      func(c *cluster, primary, _ *node) { c.crash(primary) },
+		"its primary falls silent": func(c *cluster, primary, _ *node) { c.silence(primary) },
+		"its backup falls silent":  func(c *cluster, _, backup *node) { c.silence(backup) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 3, func(t *testing.T, c *cluster) {
+				primary, backup := c.holders("k")
+				reader := c.others(primary, backup)[0]
+				reader.put(t, "k", "v", Write{})
+				for i := range 30 {
+					if time.Sleep(maxIdle * 3 / 4); i == 20 {
+						fail(c, primary, backup)
 					}
-					c.crash(primary)
+					require.Equal(t, "v", reader.value(t, "k"))
 				}
-				require.Equal(t, "v", backup.value(t, "k"))
-			}
-			time.Sleep(maxIdle + 10*time.Millisecond)
-			assert.Zero(t, c.stats().Bytes)
-		}, withPolicy(MapConfig{MaxIdle: maxIdle}))
+				time.Sleep(maxIdle + 10*time.Millisecond)
+				assert.Zero(t, c.stats().Bytes)
+			}, withPolicy(MapConfig{MaxIdle: maxIdle}))
+		})
 	}
+}
+
+func TestOnlyAReadAfterALongPauseWaitsForTheBackup(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		c.slow(2)
+		primary, _ := c.holders("k")
+		primary.put(t, "k", "v", Write{})
+		const longPause = longIdle/10 + 10*time.Second
+		for _, pause := range []time.Duration{0, longPause - time.Second, longPause + time.Second, longPause - time.Second} {
+			time.Sleep(pause)
+			asked := time.Now()
+			require.Equal(t, "v", primary.value(t, "k"))
+			assert.Equal(t, pause > longPause, time.Since(asked) > 0, "after %v", pause)
+		}
+	}, withPolicy(MapConfig{MaxIdle: longIdle}))
+}
+
+func TestAMergeCountsOnlyTheReadsThatItsSideDidNotKnowOf(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		nodes := c.running()
+		keys := nodes[0].fill(t, 600, 1, Write{})
+		read := func(keys []string) time.Time {
+			_, err := nodes[1].GetAll(t.Context(), testMap, keys)
+			require.NoError(t, err)
+			return time.Now()
+		}
+		readAll, readSome := read(keys), time.Time{}
+		for i := range 4 {
+			time.Sleep(30 * time.Second)
+			c.split(nodes[:1], nodes[1:])
+			if time.Sleep(8 * time.Second); i == 3 {
+				readSome = read(keys[:200])
+			}
+			c.Heal()
+			c.waitSafe()
+		}
+		time.Sleep(time.Until(readAll.Add(longIdle + idleLeeway)))
+		assert.Equal(t, 200, len(c.keysLeft()))
+		time.Sleep(time.Until(readSome.Add(longIdle - time.Second)))
+		assert.ElementsMatch(t, keys[:200], c.keysLeft())
+	}, withPolicy(MapConfig{MaxIdle: longIdle}))
 }

@@ -18,6 +18,9 @@ const (
 	// Listeners from the losing side need a moment to reach the new primaries, or
 	// they would get a Gap in place of the Merged events.
 	mergeDelay = 100 * time.Millisecond
+
+	notRead  = int64(-1)          // in place of the age of a read that keeps an entry
+	sameRead = int64(time.Second) // two copies' ages of one read differ by less
 )
 
 // mergeStrays sends each copy of a branch that lost to its partition's primary.
@@ -53,7 +56,11 @@ func (r *replica) mergeAway(rt *router) error {
 		q.value = q.value[:0]
 		now := r.now()
 		more = r.store.Walk(cursor, chunkBytes, func(name []byte, record *store.Record) {
-			q.value = wire.AppendBool(record.Append(wire.AppendBytes(q.value, name)), r.store.KeptByReads(name, record.Key, now))
+			readAgo := notRead
+			if r.store.KeptByReads(name, record.Key, now) {
+				readAgo = r.store.Age(name, record, now)
+			}
+			q.value = wire.AppendInt(record.Append(wire.AppendBytes(q.value, name)), readAgo)
 		})
 		if len(q.value) > 0 {
 			r.mu.Unlock()
@@ -75,7 +82,7 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 	for in := wire.NewReader(q.value); in.Len() > 0; {
 		a := r.access(in.Bytes(), now)
 		theirs.Read(&in)
-		keptByReads := in.Bool()
+		readAgo := in.Int()
 		if in.Err() != nil {
 			out.fail(in.Err())
 			return
@@ -85,7 +92,7 @@ func (r *replica) merge(now int64, q *incoming, out *result) {
 		case store.Cleared:
 			r.mergeClear(&a, &theirs)
 		default:
-			r.mergeRecord(&a, &theirs, keptByReads)
+			r.mergeRecord(&a, &theirs, readAgo)
 		}
 	}
 }
@@ -109,7 +116,7 @@ func (r *replica) mergeClear(a *access, cleared *store.Record) {
 		return true
 	})
 	for i := range tombstones {
-		r.mergeRecord(a, &tombstones[i], false)
+		r.mergeRecord(a, &tombstones[i], notRead)
 	}
 	r.change(a, 0, cleared, cleared)
 }
@@ -136,7 +143,8 @@ func levelRanks(theirs, ours *store.Record) (risen bool) {
 	return risen
 }
 
-func (r *replica) mergeRecord(a *access, theirs *store.Record, readThere bool) {
+func (r *replica) mergeRecord(a *access, theirs *store.Record, readAgo int64) {
+	readThere := readAgo != notRead
 	if theirs.Kind == store.Plain && theirs.Deadline != 0 && theirs.Deadline <= a.now {
 		*theirs = theirs.Remains()
 	}
@@ -158,7 +166,8 @@ func (r *replica) mergeRecord(a *access, theirs *store.Record, readThere bool) {
 	case loser.Live() && (!winner.Live() || !bytes.Equal(winner.Value, loser.Value)):
 		kind = listeners.Merged
 	case winner == &ours && !risen:
-		if readThere && ours.Version == theirs.Version {
+		// A read that both sides know of must not count again, or frequent splits would keep the entry for ever.
+		if readThere && ours.Version == theirs.Version && readAgo < r.store.Age(a.name, &ours, a.now)-sameRead {
 			r.noteRead(a, ours.Key)
 		}
 		return

@@ -98,8 +98,10 @@ func (r *replica) access(name []byte, now int64) access { return access{name, r.
 
 func (r *replica) leads() bool { return r.role == partition.Primary && !r.pausing && !r.disowned }
 
-func (r *replica) takesWrites() bool {
-	return r.leads() && !slices.ContainsFunc(r.followers, func(f *follower) bool { return f.stream.congested() })
+func (r *replica) takesWrites() bool { return r.leads() && !r.congested() }
+
+func (r *replica) congested() bool {
+	return slices.ContainsFunc(r.followers, func(f *follower) bool { return f.stream.congested() })
 }
 
 // nextVersion reads the partition's hybrid logical clock. It counts in

@@ -32,7 +32,9 @@ func (c *coordinator) keepUp() {
 		if table := c.table.Load(); table != nil {
 			c.checkTable(table, now)
 			c.tidy(table, now)
-			c.replicas.shareReads(table)
+		}
+		if len(c.stores.ByUse) > 0 {
+			c.replicas.shareReads()
 		}
 		for _, s := range c.streams.list() {
 			s.probe()

@@ -1,21 +1,24 @@
 package store
 
-import (
-	"time"
+import "time"
 
-	"github.com/filbertgrid/filbert/internal/base"
+const (
+	// Longer than it takes to give up on a silent follower, so that an entry cannot
+	// idle out while a read of it waits for one.
+	shortestLag = 10 * time.Second
+	// Covers the reads that a primary had yet to share, and the time until it is replaced.
+	outage = 15 * time.Second
 )
 
-// Followers are told of an entry's first use in each period, and of no later one.
-// So what they know of its last use is less than one period behind.
-func (m *mapPart) period() time.Duration { return m.maxIdle/10 + base.Patience }
+// lag is how far a read may put off an entry's end before the followers know of it.
+func (m *mapPart) lag() time.Duration { return m.maxIdle/10 + shortestLag }
 
 // idleDeadline allows for what an earlier primary did not tell, and for the time
 // in which readers waited for this one. It leaves the known use as it is, so that
 // the allowances of many moves do not add up.
 func (s *Store) idleDeadline(m *mapPart, i ref) int64 {
 	known := m.entries.recency.uses[i].at
-	unknown := min(After(known, m.period()+base.Patience), s.inherited)
+	unknown := min(After(known, m.lag()+outage), s.inherited)
 	return After(max(known, unknown), m.maxIdle)
 }
 
@@ -42,17 +45,17 @@ func (s *Store) SortByUse() {
 	}
 }
 
-// Touch notes a read of a plain entry, and reports whether followers must be told.
-func (s *Store) Touch(name, key []byte, now int64) (news bool) {
+// Touch notes a read of a plain entry, and reports whether followers must know of it at once.
+func (s *Store) Touch(name, key []byte, now int64) (urgent bool) {
 	m, i := s.findByUse(name, key)
 	if i == none {
 		return false
 	}
-	recency, period := m.entries.recency, int64(m.period())
-	news = m.maxIdle > 0 && now/period != recency.uses[i].at/period
+	recency := m.entries.recency
+	urgent = m.maxIdle > 0 && now > After(recency.uses[i].at, m.lag())
 	recency.touch(i, now, s.config.turns.Add(1))
 	recency.uses[i].read = true
-	return news
+	return urgent
 }
 
 // KeptByReads reports whether the entry was read within its MaxIdle and since it
@@ -69,10 +72,12 @@ func (m *mapPart) keeps(last use, now int64) bool {
 	return last.read && After(last.at, m.maxIdle) > now
 }
 
+// Turn orders this moment among the uses of all the member's entries.
+func (s *Store) Turn() uint64 { return s.config.turns.Load() }
+
 // ReadsAfter visits the entries that are kept by a read after the given turn, each
-// map's in order of use, with that read's age. It returns the turn to go on from.
-// visit must not change the store.
-func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, age int64)) uint64 {
+// map's in order of use, with that read's age. visit must not change the store.
+func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, age int64)) {
 	var r Record
 	for name, maxIdle := range s.config.ByUse {
 		m := s.maps[name]
@@ -90,7 +95,6 @@ func (s *Store) ReadsAfter(turn uint64, now int64, visit func(name, key []byte, 
 			}
 		}
 	}
-	return s.config.turns.Load()
 }
 
 // findByUse finds a plain entry of a map that is kept in order of use.
