@@ -1,6 +1,6 @@
 # Not tried with Docker. From the repository's root:
 #   docker build -f deploy/Dockerfile -t filbert .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY . .
 RUN CGO_ENABLED=0 go build -o /filbert ./cmd/filbert

@@ -62,7 +62,7 @@ type write struct {
 
 // readPutOptions applies opts to a write with that TTL, where 0 means none given.
 func readPutOptions(ttl time.Duration, opts []PutOption) (write, error) {
-	w := write{Write: imap.Write{TTL: ttl}}
+	w := write{TTL: ttl}
 	for _, opt := range opts {
 		if err := w.apply(opt); err != nil {
 			return w, err

@@ -3,6 +3,7 @@ package imap
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -124,9 +125,7 @@ func (c *coordinator) report(_ context.Context, _ base.MemberID, question []byte
 		for _, id := range table.Members {
 			answer.Known[id] = partition.Present
 		}
-		for id, since := range table.Missing {
-			answer.Known[id] = since
-		}
+		maps.Copy(answer.Known, table.Missing)
 	}
 	return answer.Encode(), nil
 }

@@ -88,7 +88,7 @@ func (r *replica) serveLoad(a *access, q *incoming, from base.MemberID, entry *s
 		out.status = statusLoading
 		return
 	default:
-		claim = store.Record{Kind: store.Claim, Key: q.key, Version: base.Version(q.number), Rank: store.Rank{Renewal: uint64(from)}}
+		claim = store.Record{Kind: store.Claim, Key: q.key, Version: base.Version(q.number), Renewal: uint64(from)}
 	}
 	claim.Deadline = store.After(a.now, claimLease)
 	r.change(a, 0, entry, &claim)

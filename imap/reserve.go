@@ -48,7 +48,7 @@ func (r *replica) reserve(a *access, q *incoming, entry *store.Record, out *resu
 			return
 		}
 		r.change(a, 0, entry, &store.Record{
-			Kind: store.Claim, Key: q.key, Version: token, Rank: store.Rank{Fence: reserving}, Deadline: store.After(a.now, claimLease),
+			Kind: store.Claim, Key: q.key, Version: token, Fence: reserving, Deadline: store.After(a.now, claimLease),
 		})
 	}
 	refuseBound(entry, out)

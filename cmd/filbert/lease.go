@@ -50,7 +50,7 @@ func acquire(ctx context.Context, g *globals, client *admin.Client, claim admin.
 			return nil, err
 		}
 		// When in the wait the grant was made is unknown, so a renewal starts the count.
-		l := &lease{admin.Renewal{Grant: admin.Grant{Lock: claim.Lock, Fence: fence}, Lease: claim.Lease}, client, time.Now()}
+		l := &lease{admin.Renewal{Lock: claim.Lock, Fence: fence, Lease: claim.Lease}, client, time.Now()}
 		return l, l.renew(ctx)
 	}
 }

@@ -89,12 +89,13 @@ func (s statusJSON) String() string {
 		}
 		rows = append(rows, row)
 	}
-	text := fmt.Sprintf("%s %s: %s.\n\n%v", grid, verdict, plural(len(s.Members), "member"), rows)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s %s: %s.\n\n%v", grid, verdict, plural(len(s.Members), "member"), rows)
 	if s.Safe && len(s.Members) < 3 {
-		text += "\nNothing is under way, but it takes three members to go on after any one's crash.\n"
+		text.WriteString("\nNothing is under way, but it takes three members to go on after any one's crash.\n")
 	}
 	for _, p := range s.Problems {
-		text += fmt.Sprintf("\n! %s\n  %s\n", p.What, p.Do)
+		fmt.Fprintf(&text, "\n! %s\n  %s\n", p.What, p.Do)
 	}
-	return display.Prose(text)
+	return display.Prose(text.String())
 }

@@ -82,7 +82,7 @@ type order struct {
 }
 
 var sample = order{
-	audit:  audit{By: "bob", When: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC)},
+	By: "bob", When: time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC),
 	ID:     math.MinInt64,
 	Lines:  []line{{"a", 255, 0.1}, {SKU: "<b>"}},
 	Labels: map[string]string{"": "é"},

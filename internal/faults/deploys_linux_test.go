@@ -181,7 +181,7 @@ func TestDataDirSurvivesTheKillOfEveryMember(t *testing.T) {
 				for slot := range 3 {
 					r.crash(slot)
 				}
-				for slot := 0; slot < move; slot++ {
+				for slot := range move {
 					require.NoError(t, os.Rename(options.Dir(slot), options.Dir(slot+move)))
 				}
 				r.start(move, move+1, move+2)

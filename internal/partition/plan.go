@@ -151,7 +151,7 @@ func place(copies []replica) Placement {
 	winner := slices.MaxFunc(heads, func(a, b replica) int {
 		return cmp.Or(cmp.Compare(a.standing(), b.standing()), cmp.Compare(complete[a.Branch], complete[b.Branch]), cmp.Compare(a.Records, b.Records))
 	})
-	placement := Placement{Pair: Pair{Primary: winner.member}, Promote: winner.Role != Primary}
+	placement := Placement{Primary: winner.member, Promote: winner.Role != Primary}
 	for _, c := range copies {
 		switch {
 		case c == winner:

@@ -119,19 +119,19 @@ func TestChoiceOfPrimary(t *testing.T) {
 		},
 		"a partial follower is no backup": {
 			[]Holding{{Role: Primary, Ties: tie}, {Role: Follower, Partial: true, Ties: tie}},
-			Placement{Pair: Pair{Primary: 1}, Followers: ids{2}},
+			Placement{Primary: 1, Followers: ids{2}},
 		},
 		"the follower that is furthest on is promoted": {
 			[]Holding{{Role: Follower, Seq: 4, Records: 9}, {Role: Follower, Seq: 5}},
-			Placement{Pair: Pair{Primary: 2}, Promote: true},
+			Placement{Primary: 2, Promote: true},
 		},
 		"a partial copy never beats a complete one": {
 			[]Holding{{Role: Follower, Branch: 2, Seq: 9, Partial: true}, {Role: Stray, Branch: 1}},
-			Placement{Pair: Pair{Primary: 2}, Promote: true},
+			Placement{Primary: 2, Promote: true},
 		},
 		"a partial copy beats none": {
 			[]Holding{{Role: Follower, Partial: true}},
-			Placement{Pair: Pair{Primary: 1}, Promote: true},
+			Placement{Primary: 1, Promote: true},
 		},
 		"a primary that returns alone merges into the branch with two copies": {
 			[]Holding{{Role: Primary, Branch: 1, Records: 9}, {Role: Primary, Branch: 2, Ties: tie}, {Role: Follower, Branch: 2, Ties: tie}},
@@ -139,23 +139,23 @@ func TestChoiceOfPrimary(t *testing.T) {
 		},
 		"a side that began empty loses": {
 			[]Holding{{Role: Primary, Branch: 2}, {Role: Primary, Branch: 1, Records: 9}},
-			Placement{Pair: Pair{Primary: 2}, Strays: ids{1}},
+			Placement{Primary: 2, Strays: ids{1}},
 		},
 		"a stray is merged, not the follower that it had left behind": {
 			[]Holding{{Role: Primary, Branch: 2}, {Role: Follower, Branch: 1, Seq: 4}, {Role: Stray, Branch: 1, Seq: 9}},
-			Placement{Pair: Pair{Primary: 1}, Strays: ids{3}},
+			Placement{Primary: 1, Strays: ids{3}},
 		},
 		"a stray is promoted, not the follower that it had left behind": {
 			[]Holding{{Role: Follower, Seq: 4}, {Role: Stray, Seq: 9}},
-			Placement{Pair: Pair{Primary: 2}, Promote: true},
+			Placement{Primary: 2, Promote: true},
 		},
 		"a follower that is as far on as a stray is promoted, since it has the journal": {
 			[]Holding{{Role: Stray, Seq: 9}, {Role: Follower, Seq: 9}},
-			Placement{Pair: Pair{Primary: 2}, Promote: true},
+			Placement{Primary: 2, Promote: true},
 		},
 		"a follower of another branch is merged, though its primary is gone": {
 			[]Holding{{Role: Primary, Branch: 1}, {Role: Follower, Branch: 2, Records: 9}},
-			Placement{Pair: Pair{Primary: 1}, Strays: ids{2}},
+			Placement{Primary: 1, Strays: ids{2}},
 		},
 	} {
 		var copies []replica

@@ -275,7 +275,7 @@ func (l *link) complete(f frame) {
 }
 
 func (l *link) dispatch(f frame) {
-	r := Request{From: l.peer, Body: f.body, Responder: Responder{link: l, call: f.call}}
+	r := Request{From: l.peer, Body: f.body, link: l, call: f.call}
 	if l.purpose == forAdmin && (f.method < AdminMethods || f.method >= endOfMethods) {
 		r.Fail(fmt.Errorf("filbert: method %d is for members only", f.method))
 		return

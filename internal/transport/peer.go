@@ -34,7 +34,7 @@ func (t *Transport) Peer(id base.MemberID) *Peer { return &Peer{t, id} }
 func (p *Peer) Go(m Method, done Completion, parts ...[]byte) error {
 	if p.id == p.t.self {
 		body := joinPooled(parts)
-		p.t.handle(m, Request{From: p.id, Body: *body, Responder: Responder{local: done}})
+		p.t.handle(m, Request{From: p.id, Body: *body, local: done})
 		recycle(body)
 		p.t.turn.endIfIdle()
 		return nil

@@ -43,7 +43,7 @@ func (s *steward) found(founders census, born int64) bool {
 		_, _ = name.Write([]byte(p.Seat))
 		seats = append(seats, p.Seat)
 	}
-	identity := store.Identity{Lineage: store.Lineage{Group: name.Sum64() | 1, Born: born}, Seat: s.identity.Seat}
+	identity := store.Identity{Group: name.Sum64() | 1, Born: born, Seat: s.identity.Seat}
 	if voters := seats[:votersFor(len(seats))]; slices.Contains(voters, identity.Seat) {
 		s.enter(store.NewSeededCopy(identity, voters, s.cfg.NewMachine(0).Snapshot()))
 	} else {

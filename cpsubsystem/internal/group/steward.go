@@ -118,10 +118,11 @@ func (s *steward) step(now time.Time) time.Duration {
 
 // self is this member as it is now, less the parts of its note that assess adds.
 func (s *steward) self() peer {
-	p := peer{id: s.view.Self.ID, addr: s.view.Self.Addr, leaving: s.view.Self.Leaving, note: note{
+	p := peer{
+		id: s.view.Self.ID, addr: s.view.Self.Addr, leaving: s.view.Self.Leaving,
 		Identity: s.identity, Durable: s.keeper.dir != nil, Faulty: s.keeper.fault != nil,
 		Resigned: s.mailbox.resigned.Load(), Heir: s.tenure.heir,
-	}}
+	}
 	r := s.keeper.replica
 	if r == nil {
 		if c := s.keeper.copy; c != nil {

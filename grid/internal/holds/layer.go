@@ -28,7 +28,7 @@ func New(encode EncodeClaim, log *slog.Logger) *Layer {
 func (l *Layer) Attach(maps *imap.Engine, cp *cpsubsystem.Engine) { l.maps, l.cp = maps, cp }
 
 func bound(e cpsubsystem.Entry) imap.Bound {
-	return imap.Bound{Key: e.Key, Binding: imap.Binding{Lock: e.Lock, Fence: e.Fence, Renewal: e.Renewal}}
+	return imap.Bound{Key: e.Key, Lock: e.Lock, Fence: e.Fence, Renewal: e.Renewal}
 }
 
 func grant(b imap.Binding) cpsubsystem.Grant { return cpsubsystem.Grant{Lock: b.Lock, Fence: b.Fence} }

@@ -29,8 +29,8 @@ func TestAnAppendArrivesAsSentButCommitsOnlyWhatItCovers(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, envelope{kindAppend, 7, []byte("b"), []byte("a")}, to)
 	require.Equal(t, &raft.AppendEntriesRequest{
-		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: to.from, Addr: to.from},
-		Term:      3, PrevLogEntry: 10, PrevLogTerm: 2, LeaderCommitIndex: 11, Entries: []*raft.Log{entry},
+		ProtocolVersion: raft.ProtocolVersionMax, ID: to.from, Addr: to.from,
+		Term: 3, PrevLogEntry: 10, PrevLogTerm: 2, LeaderCommitIndex: 11, Entries: []*raft.Log{entry},
 	}, rpc.Command)
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var identity = Identity{Lineage: Lineage{Group: 7, Born: 1}, Seat: "00000000000000aa"}
+var identity = Identity{Group: 7, Born: 1, Seat: "00000000000000aa"}
 
 func seeded() *Copy { return NewSeededCopy(identity, []raft.ServerID{identity.Seat}, []byte("seed")) }
 

@@ -71,7 +71,7 @@ func TestADirKeepsTheWholeCopy(t *testing.T) {
 func TestANewCopyReplacesTheOldAndLeavesOtherFiles(t *testing.T) {
 	d, _ := filledDir(t)
 	require.NoError(t, os.WriteFile(d.file("snapshot-of-my-own"), nil, 0o600))
-	next := Identity{Lineage: Lineage{Group: 8}, Seat: "00000000000000bb", Floor: 5}
+	next := Identity{Group: 8, Seat: "00000000000000bb", Floor: 5}
 	require.NoError(t, d.Keep(NewCopy(next)))
 	c := reopen(t, d)
 	require.Equal(t, next, c.Identity())
