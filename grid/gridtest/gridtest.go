@@ -2,8 +2,6 @@
 // network that the test can split and heal.
 //
 // It works inside testing/synctest, where a five-minute hold expires at once.
-// Run such tests under the race detector with -cpu 1: Go 1.26's detector can
-// crash when a bubble's timers fire on two threads.
 package gridtest
 
 import (
