@@ -3,6 +3,8 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,11 @@ import (
 // JSON is encoding/json, with checks for what that would change in silence.
 type JSON struct{}
 
+// The first version's form keeps nil apart from empty. What a type's own methods
+// write is out of jsonCheck's sight, so the library must refuse it, and not mend it.
+var writeOptions = jsonv2.JoinOptions(json.DefaultOptionsV1(),
+	jsontext.EscapeForHTML(false), jsontext.AllowInvalidUTF8(false), jsontext.AllowDuplicateNames(false))
+
 // Marshal implements Codec.
 func (JSON) Marshal(v any) ([]byte, error) {
 	if v == nil {
@@ -24,13 +31,10 @@ func (JSON) Marshal(v any) ([]byte, error) {
 	if err := new(jsonCheck).value(root, depth{}); err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(root.Addr().Interface()); err != nil {
+	data, err := jsonv2.Marshal(root.Addr().Interface(), writeOptions)
+	if err != nil {
 		return nil, err
 	}
-	data := bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 	if len(data) > base.MaxValueBytes {
 		return nil, errTooLong
 	}

@@ -1,47 +1,17 @@
 package codec
 
 import (
-	"encoding"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/filbertgrid/filbert/internal/base"
 )
 
-// jsonType is what the JSON codec needs to know of one type.
-type jsonType struct {
-	layout *layout // of a struct
-
-	// Whether encoding/json would call a marshal method on a value, or on a pointer to one.
-	marshalsValue, marshalsPointer bool
-	inheritsMarshal                bool
-}
-
-var jsonTypes sync.Map // reflect.Type to *jsonType
-
-func jsonTypeOf(t reflect.Type) *jsonType {
-	if known, ok := jsonTypes.Load(t); ok {
-		return known.(*jsonType)
-	}
-	j := new(jsonType)
-	if t.Kind() == reflect.Struct {
-		j.layout = layOut(t, "json")
-	}
-	for _, methods := range []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()} {
-		if !j.marshalsPointer && reflect.PointerTo(t).Implements(methods) {
-			j.marshalsValue, j.marshalsPointer, j.inheritsMarshal = t.Implements(methods), true, inherits(t, methods)
-		}
-	}
-	jsonTypes.Store(t, j)
-	return j
-}
-
-// jsonCheck walks a value before encoding/json does, which has no limits, mends
-// invalid UTF-8 and leaves fields out, all without an error.
+// jsonCheck walks a value before encoding/json does, which has no limits, and
+// leaves fields out or changes keys without an error.
 type jsonCheck struct {
 	size int // the JSON will have at least so many bytes
 }
@@ -58,17 +28,11 @@ func (c *jsonCheck) value(v reflect.Value, at depth) error {
 		return c.grow(1)
 	}
 	if j := jsonTypeOf(v.Type()); j.marshalsValue || j.marshalsPointer && v.CanAddr() {
-		if j.inheritsMarshal {
-			return fmt.Errorf("%s embeds a type with its own JSON form, which would hide the rest; give that field a name", v.Type())
-		}
-		return c.grow(1)
+		return cmp.Or(j.methodFault, c.grow(1))
 	}
 	switch v.Kind() {
 	case reflect.String:
-		if err := c.grow(v.Len() + 1); err != nil || utf8.ValidString(v.String()) {
-			return err
-		}
-		return errors.New("JSON cannot hold a string that is not UTF-8; use []byte")
+		return c.text(v.String())
 	case reflect.Pointer, reflect.Interface:
 		return c.pointee(v, at)
 	case reflect.Slice, reflect.Array:
@@ -84,6 +48,13 @@ func (c *jsonCheck) value(v reflect.Value, at depth) error {
 	default:
 		return c.grow(1)
 	}
+}
+
+func (c *jsonCheck) text(s string) error {
+	if err := c.grow(len(s) + 1); err != nil || utf8.ValidString(s) {
+		return err
+	}
+	return errors.New("JSON cannot hold a string that is not UTF-8; use []byte")
 }
 
 func (c *jsonCheck) pointee(v reflect.Value, at depth) error {
@@ -121,7 +92,7 @@ func (c *jsonCheck) pairs(v reflect.Value, at depth) error {
 		return err
 	}
 	for key, elem := range v.Seq2() {
-		if err = c.value(key, at); err == nil {
+		if err = c.key(key, at); err == nil {
 			err = c.value(elem, at)
 		}
 		if err != nil {
@@ -129,6 +100,16 @@ func (c *jsonCheck) pairs(v reflect.Value, at depth) error {
 		}
 	}
 	return nil
+}
+
+func (c *jsonCheck) key(v reflect.Value, at depth) error {
+	switch err := checkJSONKey(v); {
+	case err != nil:
+		return err
+	case v.Kind() == reflect.String: // whatever methods it has
+		return c.text(v.String())
+	}
+	return c.value(v, at)
 }
 
 // fields checks a struct whose fields share one JSON object with those in taken.
