@@ -153,7 +153,7 @@ func (r *replica) obey(from base.MemberID, m *instruction, now int64) bool {
 	switch m.kind {
 	case messageSeal:
 		r.seq, r.clock, r.partial = m.seq, max(r.clock, m.clock), false
-		r.store.SortByUse() // now, so that a failover need not
+		r.store.SortByUse() // which leaves little for a failover to do
 	case messageHandOver:
 		return r.takeOver(m, now)
 	case messageChange:

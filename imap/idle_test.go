@@ -1,13 +1,18 @@
 package imap
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/filbertgrid/filbert/internal/partition"
 )
 
 const (
@@ -96,6 +101,11 @@ func TestReadsKeepAnEntryFromIdlingThroughFailover(t *testing.T) {
 		"its primary crashes":      func(c *cluster, primary, _ *node) { c.crash(primary) },
 		"its primary falls silent": func(c *cluster, primary, _ *node) { c.silence(primary) },
 		"its backup falls silent":  func(c *cluster, _, backup *node) { c.silence(backup) },
+		"its read waits behind a write": func(c *cluster, primary, backup *node) {
+			c.silence(backup)
+			go func() { _, _ = primary.Put(c.t.Context(), "other", "k", nil, Write{TTL: time.Second}) }()
+			synctest.Wait()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, 3, func(t *testing.T, c *cluster) {
@@ -144,6 +154,10 @@ func TestAMergeCountsOnlyTheReadsThatItsSideDidNotKnowOf(t *testing.T) {
 			time.Sleep(30 * time.Second)
 			c.split(nodes[:1], nodes[1:])
 			if time.Sleep(8 * time.Second); i == 3 {
+				// So close together that the merge takes them for one read.
+				_, err := nodes[0].GetAll(t.Context(), testMap, keys[:100])
+				require.NoError(t, err)
+				time.Sleep(900 * time.Millisecond)
 				readSome = read(keys[:200])
 			}
 			c.Heal()
@@ -151,7 +165,70 @@ func TestAMergeCountsOnlyTheReadsThatItsSideDidNotKnowOf(t *testing.T) {
 		}
 		time.Sleep(time.Until(readAll.Add(longIdle + idleLeeway)))
 		assert.Equal(t, 200, len(c.keysLeft()))
-		time.Sleep(time.Until(readSome.Add(longIdle - time.Second)))
+		time.Sleep(time.Until(readSome.Add(longIdle - time.Millisecond)))
 		assert.ElementsMatch(t, keys[:200], c.keysLeft())
 	}, withPolicy(MapConfig{MaxIdle: longIdle}))
+}
+
+func TestReadsWaitWhileTheyCannotBeShared(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		primary, backup := c.holders("k")
+		primary.put(t, "k", "v", Write{})
+		var elsewhere []string // on the same stream
+		for i := 0; len(elsewhere) < 3; i++ {
+			key := strconv.Itoa(i)
+			if p, b := c.holders(key); p == primary && b == backup && partition.Of(key) != partition.Of("k") {
+				elsewhere = append(elsewhere, key)
+			}
+		}
+		c.silence(backup)
+		for _, key := range elsewhere {
+			go func() { _, _ = primary.Put(t.Context(), "other", key, make([]byte, maxBacklog*2/5), Write{}) }()
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := primary.Get(ctx, testMap, "k")
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, "v", primary.value(t, "k"))
+	}, withPolicy(MapConfig{MaxIdle: longIdle}))
+}
+
+func TestIdleEntriesExpireOnTimeAfterAMove(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		n := c.running()[0]
+		for i := range 600 {
+			n.put(t, strconv.Itoa(i), "v", Write{})
+			time.Sleep(4 * time.Millisecond)
+		}
+		time.Sleep(time.Minute)
+		c.add()
+		c.waitSafe()
+		for left := 600; left > 0; time.Sleep(time.Second / 2) {
+			left = len(c.keysLeft())
+			time.Sleep(2 * expiryGrain)
+			require.LessOrEqual(t, c.stats().Entries, int64(left), "what a scan no longer shows has been ended")
+		}
+	}, withPolicy(MapConfig{MaxIdle: longIdle}))
+}
+
+func TestAReadOnTheOtherSideDoesNotUndoAnEviction(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		nodes := c.running()
+		old := nodes[0].fill(t, 100, 1, Write{})
+		_, err := nodes[0].GetAll(t.Context(), testMap, old)
+		require.NoError(t, err)
+		time.Sleep(time.Second)
+		c.split(nodes[:1], nodes[1:])
+		c.waitSafe(nodes[0])
+		c.waitSafe(nodes[1])
+		for i := range 400 {
+			nodes[0].put(t, "new"+strconv.Itoa(i), "v", Write{})
+		}
+		time.Sleep(time.Second)
+		require.NotContains(t, nodes[0].contents(t), old[0])
+		c.Heal()
+		c.waitSafe()
+		assert.Empty(t, slices.DeleteFunc(c.keysLeft(), func(key string) bool { return !slices.Contains(old, key) }))
+	}, withPolicy(MapConfig{MaxIdle: longIdle, MaxEntries: 400}))
 }

@@ -77,6 +77,7 @@ func (r *replica) mergeAway(rt *router) error {
 func (r *replica) merge(now int64, q *incoming, out *result) {
 	if q.flags&firstChunk != 0 {
 		r.changeJournal(r.journal.Merging)
+		r.store.AllowForMissedReads(now)
 	}
 	var theirs store.Record
 	for in := wire.NewReader(q.value); in.Len() > 0; {
@@ -124,7 +125,7 @@ func (r *replica) mergeClear(a *access, cleared *store.Record) {
 // prevails decides between the sides' records of one key. Reads extend an entry
 // without a new version, so they outweigh its end by idleness on the other side.
 func prevails(theirs, ours *store.Record, keptByReads bool) bool {
-	if keptByReads && theirs.Version == ours.Version && theirs.Live() != ours.Live() {
+	if keptByReads && theirs.Version == ours.Version && theirs.Live() != ours.Live() && !theirs.Evicted() && !ours.Evicted() {
 		return theirs.Live()
 	}
 	return theirs.Beats(ours)

@@ -71,7 +71,8 @@ func (r *replica) leftBehind(members []base.MemberID) bool {
 func (r *replica) stepUp(now int64) {
 	r.role, r.leader, r.committed = partition.Primary, 0, r.seq
 	clear(r.touched[:])
-	r.store.Inherit(now)
+	r.store.AllowForMissedReads(now)
+	r.store.SortByUse()
 	r.wake.Store(r.store.Wake())
 	r.journal.Lead()
 	r.wakeExpirer.raise()

@@ -106,6 +106,9 @@ func (r *replica) end(a *access, kind listeners.Kind, entry *store.Record) store
 	if entry.Kind == store.Bound {
 		remains.Rank = store.Ended(entry.Fence)
 	}
+	if kind == listeners.Evicted {
+		remains.MarkEvicted()
+	}
 	r.change(a, kind, entry, &remains)
 	return remains
 }

@@ -131,5 +131,7 @@ func (r *replica) checkStall() {
 		r.stalled = stall{r.waiters[0].seq, time.Now()}
 	case time.Since(r.stalled.since) >= base.Patience-2*upkeepEvery:
 		r.abandonWaiters()
+	default:
+		r.store.AllowForMissedReads(r.now())
 	}
 }

@@ -3,8 +3,7 @@ package store
 import "time"
 
 const (
-	// Longer than it takes to give up on a silent follower, so that an entry cannot
-	// idle out while a read of it waits for one.
+	// Spares a key that is read often from waiting for the followers.
 	shortestLag = 10 * time.Second
 	// Covers the reads that a primary had yet to share, and the time until it is replaced.
 	outage = 15 * time.Second
@@ -13,12 +12,11 @@ const (
 // lag is how far a read may put off an entry's end before the followers know of it.
 func (m *mapPart) lag() time.Duration { return m.maxIdle/10 + shortestLag }
 
-// idleDeadline allows for what an earlier primary did not tell, and for the time
-// in which readers waited for this one. It leaves the known use as it is, so that
+// idleDeadline allows for missed reads. It leaves the known use as it is, so that
 // the allowances of many moves do not add up.
 func (s *Store) idleDeadline(m *mapPart, i ref) int64 {
 	known := m.entries.recency.uses[i].at
-	unknown := min(After(known, m.lag()+outage), s.inherited)
+	unknown := min(After(known, m.lag()+outage), s.missedUntil)
 	return After(max(known, unknown), m.maxIdle)
 }
 
@@ -29,11 +27,9 @@ func (s *Store) nextIdle(m *mapPart) int64 {
 	return s.idleDeadline(m, m.entries.recency.oldest)
 }
 
-// Inherit makes this the primary's store, which knows of every use from now on.
-func (s *Store) Inherit(now int64) {
-	s.inherited = now
-	s.SortByUse()
-}
+// AllowForMissedReads is for a primary that has not seen every read until now: it
+// is new, or has another branch to merge, or its readers are being held up.
+func (s *Store) AllowForMissedReads(now int64) { s.missedUntil = now }
 
 // SortByUse orders the entries that were applied with their ages, as in a copy.
 func (s *Store) SortByUse() {

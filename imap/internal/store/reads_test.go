@@ -32,7 +32,8 @@ func TestAnHeirEndsEntriesInOrderOfUseWhateverOrderTheyCameIn(t *testing.T) {
 	s.Apply(name, &Record{Kind: Plain, Key: []byte("read")}, 5*minute)
 	s.Apply(name, &Record{Kind: Plain, Key: []byte("early")}, 10*minute)
 	s.Apply(name, &Record{Kind: Used, Key: []byte("read")}, 20*minute)
-	s.Inherit(40 * minute)
+	s.AllowForMissedReads(40 * minute)
+	s.SortByUse()
 	assert.True(t, s.KeptByReads(name, []byte("read"), 40*minute))
 
 	const allowance = int64(6*time.Minute + 25*time.Second)

@@ -3,18 +3,14 @@ package store
 import (
 	"cmp"
 	"slices"
-	"time"
 )
-
-// Reads reach a follower a moment after later writes, which is not worth a sort.
-const toleratedDisorder = int64(time.Second)
 
 // recency lists a shelf's plain entries in order of use. The methods that keep
 // it in step with the shelf do nothing on a nil one.
 type recency struct {
 	uses           []use // by ref
 	oldest, newest ref
-	unsorted       bool // a use was listed behind a much later one
+	unsorted       bool // a use was listed behind a later one
 }
 
 type use struct {
@@ -45,7 +41,7 @@ func (r *recency) remove(m *memory, i ref) {
 }
 
 func (r *recency) touch(i ref, now int64, turn uint64) {
-	if r.unlist(i); r.newest != none && now < r.uses[r.newest].at-toleratedDisorder {
+	if r.unlist(i); r.newest != none && now < r.uses[r.newest].at {
 		r.unsorted = true
 	}
 	r.uses[i] = use{older: r.newest, newer: none, at: now, turn: turn}

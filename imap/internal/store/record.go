@@ -64,6 +64,15 @@ func (r *Record) Remains() Record {
 	return Record{Kind: Tombstone, Key: r.Key, Version: r.Version, Rank: r.Rank}
 }
 
+// evicted marks a tombstone, which has no other use for its Deadline.
+const evicted = -1
+
+// MarkEvicted says of a tombstone that its entry ended for want of room.
+func (r *Record) MarkEvicted() { r.Deadline = evicted }
+
+// Evicted reports whether the record is a tombstone with that mark.
+func (r *Record) Evicted() bool { return r.Kind == Tombstone && r.Deadline == evicted }
+
 // Beats decides a merge. A tombstone beats the entry whose version it kept.
 func (r *Record) Beats(other *Record) bool {
 	if other.Kind == Absent {

@@ -27,13 +27,13 @@ type Totals struct {
 
 // Store is one copy of one partition.
 type Store struct {
-	config    *Config
-	memory    memory
-	maps      map[string]*mapPart
-	agenda    agenda
-	recent    *mapPart
-	totals    Totals
-	inherited int64 // when it last became a primary's
+	config      *Config
+	memory      memory
+	maps        map[string]*mapPart
+	agenda      agenda
+	recent      *mapPart
+	totals      Totals
+	missedUntil int64 // it knows of every read since
 }
 
 // mapPart is what one partition holds of one map. An empty shelf is nil.
