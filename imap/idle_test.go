@@ -103,6 +103,7 @@ func TestReadsKeepAnEntryFromIdlingThroughFailover(t *testing.T) {
 		"its backup falls silent":  func(c *cluster, _, backup *node) { c.silence(backup) },
 		"its read waits behind a write": func(c *cluster, primary, backup *node) {
 			c.silence(backup)
+			primary.member.wakeUpkeep.raise() // out of step with the pings, so that the stall ends between two looks
 			go func() { _, _ = primary.Put(c.t.Context(), "other", "k", nil, Write{TTL: time.Second}) }()
 			synctest.Wait()
 		},
@@ -113,7 +114,7 @@ func TestReadsKeepAnEntryFromIdlingThroughFailover(t *testing.T) {
 				reader := c.others(primary, backup)[0]
 				reader.put(t, "k", "v", Write{})
 				for i := range 30 {
-					if time.Sleep(maxIdle * 3 / 4); i == 20 {
+					if time.Sleep(maxIdle - 10*time.Millisecond); i == 20 {
 						fail(c, primary, backup)
 					}
 					require.Equal(t, "v", reader.value(t, "k"))

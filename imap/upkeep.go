@@ -132,6 +132,6 @@ func (r *replica) checkStall() {
 	case time.Since(r.stalled.since) >= base.Patience-2*upkeepEvery:
 		r.abandonWaiters()
 	default:
-		r.store.AllowForMissedReads(r.now())
+		r.store.AllowForMissedReads(store.After(r.now(), upkeepEvery)) // the stall may last until the next look
 	}
 }

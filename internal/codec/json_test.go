@@ -66,6 +66,6 @@ func TestJSONRefusesTagsThatCouldDisplaceAField(t *testing.T) {
 		Line  line `json:",embed"`
 	}{1, line{Price: 2}}), "the field Line is tagged embed")
 	assert.ErrorContains(t, refusal(asJSON, struct {
-		A int `json:"it's"`
+		A int `json:"it's"` //nolint:staticcheck // the tag is malformed on purpose
 	}{1}), "the field A has a quote")
 }

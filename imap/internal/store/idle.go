@@ -27,9 +27,9 @@ func (s *Store) nextIdle(m *mapPart) int64 {
 	return s.idleDeadline(m, m.entries.recency.oldest)
 }
 
-// AllowForMissedReads is for a primary that has not seen every read until now: it
+// AllowForMissedReads is for a primary that has not seen every read until then: it
 // is new, or has another branch to merge, or its readers are being held up.
-func (s *Store) AllowForMissedReads(now int64) { s.missedUntil = now }
+func (s *Store) AllowForMissedReads(until int64) { s.missedUntil = until }
 
 // SortByUse orders the entries that were applied with their ages, as in a copy.
 func (s *Store) SortByUse() {
