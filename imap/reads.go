@@ -36,17 +36,17 @@ func (r *replica) shareReads() {
 }
 
 func (r *replica) sendReads(f *follower) {
-	var b []byte
-	send := func() {
-		r.post(f, messageCopy, append(f.stream.open(), b...))
-		b = b[:0]
-	}
+	var b []byte // nil unless the stream is open
 	r.store.ReadsAfter(f.readsUpTo, r.now(), func(name, key []byte, age int64) {
-		if b = r.appendCopy(b, f, name, &store.Record{Kind: store.Used, Key: key}, age); len(b) > chunkBytes {
-			send()
+		if b == nil {
+			b = f.stream.open()
+		}
+		if b = r.appendCopy(b, f, name, &store.Record{Kind: store.Used, Key: key}, age); len(b) > batchBytes {
+			r.post(f, messageCopy, b)
+			b = nil
 		}
 	})
-	if f.readsUpTo = r.store.Turn(); len(b) > 0 {
-		send()
+	if f.readsUpTo = r.store.Turn(); b != nil {
+		r.post(f, messageCopy, b)
 	}
 }

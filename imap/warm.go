@@ -68,7 +68,7 @@ func (rs *replicas) warmChanges(in wire.Reader) {
 	var w warmer
 	var m instruction
 	for in.Len() > 0 {
-		if m.read(&in); m.kind == messageChange && in.Err() == nil {
+		if m.read(&in); in.Err() == nil && (m.kind == messageChange || m.kind == messageCopy && m.record.Kind == store.Used) {
 			w.add(rs[m.partition], m.name, m.record.Key)
 		}
 	}
