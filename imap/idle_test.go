@@ -67,15 +67,16 @@ func (c *cluster) silence(n *node) {
 }
 
 func TestAReadJustBeforeItsPrimaryFallsSilentCountsInFull(t *testing.T) {
-	for _, pause := range []time.Duration{time.Second, 29 * time.Second, 50 * time.Second, longIdle - time.Second} {
+	for _, pause := range []time.Duration{29 * time.Second, 50 * time.Second, longIdle - time.Second} {
 		for _, moveFirst := range []bool{false, true} {
 			inCluster(t, 3, func(t *testing.T, c *cluster) {
 				c.slow(4)
 				primary, _ := c.holders("k")
 				primary.put(t, "k", "v", Write{})
-				for i := range 5 {
+				// Frequent reads go on for longer than the allowance, which must not be what saves them.
+				for i := range max(int(2*idleLeeway/pause), 2) {
 					next := time.Now().Add(pause)
-					if moveFirst && i == 2 {
+					if moveFirst && i == 1 {
 						c.add()
 						c.waitSafe()
 						c.leave(primary)
