@@ -67,7 +67,7 @@ func (c *cluster) silence(n *node) {
 }
 
 func TestAReadJustBeforeItsPrimaryFallsSilentCountsInFull(t *testing.T) {
-	for _, pause := range []time.Duration{29 * time.Second, 50 * time.Second, longIdle - time.Second} {
+	for _, pause := range []time.Duration{time.Second, 29 * time.Second, 50 * time.Second, longIdle - time.Second} {
 		for _, moveFirst := range []bool{false, true} {
 			inCluster(t, 3, func(t *testing.T, c *cluster) {
 				c.slow(4)
